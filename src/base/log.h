@@ -1,0 +1,26 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+#include <utility>
+
+// One line a message on stderr, safe from any thread. Control characters are replaced.
+namespace gputend::log {
+
+void write(std::string_view level, std::string_view message);
+
+// For one-shot commands, whose output already says everything.
+void silence();
+
+template <class... Args>
+void info(fmt::format_string<Args...> format, Args&&... args) {
+  write("info", fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void warn(fmt::format_string<Args...> format, Args&&... args) {
+  write("warning", fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace gputend::log

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+namespace gputend {
+
+// A child in a process group of its own. Nothing here waits for it: one stuck in a driver may never end.
+class ChildProcess {
+ public:
+  // The child gets `descriptors` (its number to ours) and no others, with /dev/null for the standard streams
+  // not named, so that it can keep no port, lock or pipe of ours alive.
+  static Result<ChildProcess> spawn(const std::string& program, const std::vector<std::string>& arguments,
+                                    const std::map<int, int>& descriptors);
+
+  ChildProcess(ChildProcess&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
+  ChildProcess& operator=(ChildProcess&& other) noexcept {
+    std::swap(pid_, other.pid_);
+    return *this;
+  }
+  ~ChildProcess() { kill(); }
+
+  void kill() const;
+
+  struct Ending {
+    bool success = false;
+    std::string description;
+  };
+  // Once the child has ended, says how; after that there is no child.
+  std::optional<Ending> reap();
+
+ private:
+  explicit ChildProcess(pid_t pid) : pid_(pid) {}
+  pid_t pid_ = 0;
+};
+
+// The arguments with which /proc/self/exe runs this program again, given main()'s argc. There is more than
+// one when we were started through the dynamic loader, as the bundle does.
+std::vector<std::string> own_command(int argc);
+
+}  // namespace gputend

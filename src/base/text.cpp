@@ -1,0 +1,96 @@
+#include "base/text.h"
+
+#include <fmt/core.h>
+#include <boost/nowide/utf/convert.hpp>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <numeric>
+
+namespace gputend {
+namespace {
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    auto diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const auto replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kPadding(" \t\r\n\0", 5);
+  const auto first = text.find_first_not_of(kPadding);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kPadding) - first + 1);
+}
+
+std::string lower(std::string_view text) {
+  std::string result(text);
+  for (auto& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return result;
+}
+
+std::string upper(std::string_view text) {
+  std::string result(text);
+  for (auto& letter : result) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return result;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) {
+    const auto end = std::min(text.find(separator), text.size());
+    if (const auto piece = trim(text.substr(0, end)); !piece.empty()) pieces.push_back(piece);
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return pieces;
+}
+
+std::string join(std::span<const std::string> pieces, std::string_view separator) {
+  std::string result;
+  for (const auto& piece : pieces) {
+    if (&piece != pieces.data()) result += separator;
+    result += piece;
+  }
+  return result;
+}
+
+std::optional<std::string_view> after(std::string_view text, std::string_view prefix) {
+  return text.starts_with(prefix) ? std::optional(text.substr(prefix.size())) : std::nullopt;
+}
+
+std::optional<double> parse_real(std::string_view text) {
+  text = trim(text);
+  double value = 0;
+  const auto* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  return error == std::errc{} && stop == end && std::isfinite(value) ? std::optional(value) : std::nullopt;
+}
+
+std::string printable(std::string_view text) {
+  using boost::nowide::utf::convert_string;
+  auto letters = convert_string<char32_t>(text.data(), text.data() + text.size());
+  std::ranges::replace_if(letters, [](char32_t c) { return c < 0x20 || (c >= 0x7f && c < 0xa0); }, U'\ufffd');
+  return convert_string<char>(letters.data(), letters.data() + letters.size());
+}
+
+std::string count_of(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string nearest(std::string_view word, std::span<const std::string> candidates) {
+  return *std::ranges::min_element(
+      candidates, {}, [&](const auto& candidate) { return edit_distance(lower(word), lower(candidate)); });
+}
+
+}  // namespace gputend

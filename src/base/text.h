@@ -1,0 +1,50 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gputend {
+
+// Removes white space and NUL padding from both ends.
+std::string_view trim(std::string_view text);
+
+std::string lower(std::string_view text);
+std::string upper(std::string_view text);
+
+// Trimmed pieces; empty ones are dropped.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(std::span<const std::string> pieces, std::string_view separator);
+
+// What follows the prefix, if the text starts with it.
+std::optional<std::string_view> after(std::string_view text, std::string_view prefix);
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// The whole text, apart from surrounding space, must be the number.
+template <class T = std::uint64_t>
+std::optional<T> parse_integer(std::string_view text, int base = 10) {
+  text = trim(text);
+  T value{};
+  const auto* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value, base);
+  return error == std::errc{} && stop == end ? std::optional(value) : std::nullopt;
+}
+std::optional<double> parse_real(std::string_view text);
+
+// Valid UTF-8 without control characters: safe in a terminal, a log line, JSON and a metric label.
+std::string printable(std::string_view text);
+
+// "1 GPU", "8 GPUs".
+std::string count_of(std::uint64_t count, std::string_view noun);
+
+// The candidate fewest edits away, ignoring case. There must be at least one.
+std::string nearest(std::string_view word, std::span<const std::string> candidates);
+
+}  // namespace gputend

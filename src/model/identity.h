@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/names.h"
+#include "model/pci_address.h"
+
+namespace gputend {
+
+enum class Vendor : std::uint8_t { kNvidia, kAmd };
+template <>
+inline constexpr std::array kNames<Vendor> = {"nvidia", "amd"};
+
+// A file that a container needs: where it expects it, and where the host has it.
+struct HostFile {
+  std::string path;
+  std::string host_path;
+
+  bool operator==(const HostFile&) const = default;
+};
+
+// A MIG device, or an AMD compute node. An AMD GPU that is not partitioned has exactly one.
+struct Partition {
+  std::string id;  // as the vendor's device plugin names it
+  std::optional<std::uint64_t> memory_bytes;
+  std::optional<int> compute_units;
+  std::optional<int> render_minor;
+  std::vector<HostFile> device_nodes;
+
+  bool operator==(const Partition&) const = default;
+};
+
+// What a GPU is, as opposed to how it is doing. Text that the driver does not give is empty.
+struct Identity {
+  Vendor vendor = Vendor::kNvidia;
+  PciAddress pci;
+  std::string uuid;
+  std::string model;
+  std::string serial;
+  std::string vbios;
+  std::string architecture;  // AMD's gfx target
+  std::string hive;          // AMD GPUs joined by xGMI share one
+  std::optional<std::uint16_t> pci_device_id;
+  std::optional<int> numa;
+  std::optional<int> minor;
+  std::optional<std::uint64_t> memory_total_bytes;
+  std::vector<HostFile> device_nodes;  // those every user of the GPU needs; a partition adds its own
+  std::vector<Partition> partitions;
+
+  // The UUID, or the PCI address where there is none.
+  std::string id() const { return uuid.empty() ? pci.str() : uuid; }
+
+  bool operator==(const Identity&) const = default;
+};
+
+struct DriverInfo {
+  std::string version;
+  std::string warning;               // something keeps us from seeing all of it
+  std::vector<HostFile> user_space;  // libraries and tools that must match the kernel module
+
+  bool operator==(const DriverInfo&) const = default;
+};
+
+}  // namespace gputend

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "model/names.h"
+
+namespace gputend {
+
+// How a container's runtime is told of its NVIDIA GPUs; the names are those of NVIDIA's plugin.
+enum class DeviceListStrategy : std::uint8_t { kEnvvar, kVolumeMounts, kCdiCri, kCdiAnnotations };
+template <>
+inline constexpr std::array kNames<DeviceListStrategy> = {"envvar", "volume-mounts", "cdi-cri",
+                                                          "cdi-annotations"};
+
+struct KubernetesSettings {
+  std::string device_plugin_dir = "/var/lib/kubelet/device-plugins";
+  std::string pod_resources_socket = "/var/lib/kubelet/pod-resources/kubelet.sock";
+  std::string cdi_dir = "/var/run/cdi";
+  std::set<DeviceListStrategy> device_list_strategy = {DeviceListStrategy::kEnvvar};
+  bool pass_device_specs = true;
+};
+
+}  // namespace gputend

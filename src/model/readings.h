@@ -1,0 +1,120 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace gputend {
+
+// Every scalar reading of a GPU, declared once. The key, in base units, is its name in `status --json` and,
+// after "gputend_gpu_", its metric. A key that ends in "_total" is a counter.
+// clang-format off
+#define GPUTEND_READINGS(X) \
+  X(kTemperature, "temperature_celsius", "Core temperature. On AMD the edge sensor, or the hotspot where there is no other.") \
+  X(kSlowdownTemperature, "slowdown_temperature_celsius", "Core temperature at which the hardware slows itself down.") \
+  X(kShutdownTemperature, "shutdown_temperature_celsius", "Core temperature at which the GPU shuts down.") \
+  X(kHotspotTemperature, "hotspot_temperature_celsius", "Temperature of the hottest point of the die.") \
+  X(kHotspotTemperatureLimit, "hotspot_temperature_limit_celsius", "Highest hotspot temperature the GPU is rated for.") \
+  X(kMemoryTemperature, "memory_temperature_celsius", "Memory temperature.") \
+  X(kMemoryTemperatureLimit, "memory_temperature_limit_celsius", "Highest memory temperature the GPU is rated for.") \
+  X(kPower, "power_watts", "Power drawn.") \
+  X(kPowerLimit, "power_limit_watts", "Power limit in force.") \
+  X(kEnergy, "energy_joules_total", "Energy used since the driver was loaded.") \
+  X(kVoltage, "core_voltage_volts", "Core voltage.") \
+  X(kCoreClock, "core_clock_hertz", "Clock of the SMs or shaders.") \
+  X(kMemoryClock, "memory_clock_hertz", "Memory clock.") \
+  X(kUtilization, "utilization_ratio", "Share of time in which the GPU was running work.") \
+  X(kMemoryUtilization, "memory_utilization_ratio", "Share of time in which memory was being read or written.") \
+  X(kEncoderUtilization, "encoder_utilization_ratio", "Share of time in which the video encoder was busy.") \
+  X(kDecoderUtilization, "decoder_utilization_ratio", "Share of time in which the video decoder was busy.") \
+  X(kMemoryUsed, "memory_used_bytes", "Memory in use.") \
+  X(kMemoryFree, "memory_free_bytes", "Memory that can still be allocated.") \
+  X(kMemoryReserved, "memory_reserved_bytes", "Memory that the driver and firmware keep for themselves.") \
+  X(kFanSpeed, "fan_speed_ratio", "Intended fan speed, as a share of the maximum.") \
+  X(kFanRpm, "fan_speed_rpm", "Measured fan speed.") \
+  X(kEccEnabled, "ecc_enabled", "1 if ECC is on.") \
+  X(kEccCorrectable, "ecc_correctable_errors_total", "Corrected ECC errors since the last reset.") \
+  X(kEccUncorrectable, "ecc_uncorrectable_errors_total", "Uncorrectable ECC errors since the last reset.") \
+  X(kEccLifetimeCorrectable, "ecc_lifetime_correctable_errors_total", "Corrected ECC errors in the life of the GPU.") \
+  X(kEccLifetimeUncorrectable, "ecc_lifetime_uncorrectable_errors_total", "Uncorrectable ECC errors in the life of the GPU.") \
+  X(kRetiredPages, "retired_pages", "Memory pages retired, for any cause.") \
+  X(kRetiredPagesCorrectable, "retired_pages_correctable", "Memory pages retired after repeated correctable errors.") \
+  X(kRetiredPagesUncorrectable, "retired_pages_uncorrectable", "Memory pages retired after an uncorrectable error.") \
+  X(kRetirementPending, "page_retirement_pending", "1 if a bad page is waiting to be retired.") \
+  X(kRetirementFailed, "page_retirement_failed", "1 if a bad page could not be retired.") \
+  X(kRemappedRowsCorrectable, "remapped_rows_correctable", "Memory rows remapped after correctable errors.") \
+  X(kRemappedRowsUncorrectable, "remapped_rows_uncorrectable", "Memory rows remapped after uncorrectable errors.") \
+  X(kRemapPending, "row_remap_pending", "1 if a row remapping is waiting for a reset.") \
+  X(kRemapFailed, "row_remap_failed", "1 if a row remapping has ever failed.") \
+  X(kPcieGeneration, "pcie_link_generation", "Current PCIe generation. It is normal for it to fall when the GPU is idle.") \
+  X(kPcieMaxGeneration, "pcie_link_max_generation", "Highest PCIe generation the link can reach.") \
+  X(kPcieWidth, "pcie_link_width", "Current number of PCIe lanes.") \
+  X(kPcieMaxWidth, "pcie_link_max_width", "Highest number of PCIe lanes the link can reach.") \
+  X(kPcieReplays, "pcie_replays_total", "PCIe packets that had to be sent again.") \
+  X(kAerCorrectable, "pcie_aer_correctable_errors_total", "Correctable PCIe errors that the kernel counted.") \
+  X(kAerNonfatal, "pcie_aer_nonfatal_errors_total", "Uncorrectable, non-fatal PCIe errors that the kernel counted.") \
+  X(kAerFatal, "pcie_aer_fatal_errors_total", "Fatal PCIe errors that the kernel counted.") \
+  X(kLinkTransmitted, "link_transmitted_bytes_total", "Data sent over NVLink or xGMI.") \
+  X(kLinkReceived, "link_received_bytes_total", "Data received over NVLink or xGMI.") \
+  X(kLinkFlitErrors, "link_flit_crc_errors_total", "CRC errors in NVLink flow control.") \
+  X(kLinkDataErrors, "link_data_crc_errors_total", "CRC errors in NVLink data.") \
+  X(kLinkReplays, "link_replays_total", "NVLink packets that had to be sent again.") \
+  X(kLinkRecoveries, "link_recoveries_total", "Times that an NVLink had to recover.") \
+  X(kMigEnabled, "mig_enabled", "1 if MIG mode is on.")
+
+enum class Reading : std::uint8_t {
+#define GPUTEND_ENUMERATOR(id, key, help) id,
+  GPUTEND_READINGS(GPUTEND_ENUMERATOR)
+#undef GPUTEND_ENUMERATOR
+};
+// clang-format on
+
+struct ReadingInfo {
+  Reading id;
+  std::string_view key;
+  std::string_view help;
+};
+
+inline constexpr std::array kReadings = {
+#define GPUTEND_ROW(id, key, help) ReadingInfo{Reading::id, key, help},
+    GPUTEND_READINGS(GPUTEND_ROW)
+#undef GPUTEND_ROW
+};
+
+// A total is unknown if a part of it is.
+inline std::optional<double> sum(std::optional<double> a, std::optional<double> b) {
+  return a && b ? std::optional(*a + *b) : std::nullopt;
+}
+
+// A reading is known or it is not: there is no default value.
+class Readings {
+ public:
+  std::optional<double> operator[](Reading id) const {
+    return known_[slot(id)] ? std::optional(values_[slot(id)]) : std::nullopt;
+  }
+
+  // Stores value * factor / divisor, or forgets the reading. Dividing keeps 35 % an exact-looking 0.35.
+  template <class T>
+  void set(Reading id, const std::optional<T>& value, double factor = 1, double divisor = 1) {
+    known_[slot(id)] = value.has_value();
+    if (value) values_[slot(id)] = static_cast<double>(*value) * factor / divisor;
+  }
+  void set(Reading id, double value) { set(id, std::optional(value)); }
+
+  // Takes from `other` whatever is unknown here.
+  void fill_from(const Readings& other) {
+    for (const auto& reading : kReadings) {
+      if (!(*this)[reading.id]) set(reading.id, other[reading.id]);
+    }
+  }
+
+ private:
+  static constexpr std::size_t slot(Reading id) { return static_cast<std::size_t>(id); }
+
+  std::array<double, kReadings.size()> values_{};
+  std::bitset<kReadings.size()> known_;
+};
+
+}  // namespace gputend

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/fault.h"
+#include "model/identity.h"
+#include "model/sample.h"
+
+// What outlives the agent.
+namespace gputend {
+
+// Faults that an operator asked us to pretend. They are judged beside the real readings, never instead.
+struct Drill {
+  std::map<EccBlock, std::uint64_t> ecc;
+  std::optional<int> xid;
+  std::optional<double> temperature;
+  bool lost = false;
+  bool hang = false;
+
+  bool operator==(const Drill&) const = default;
+  bool active() const { return *this != Drill{}; }
+};
+
+// A cleared fault, which stays closed until its evidence changes.
+struct Acknowledgement {
+  std::string rule;
+  std::string subject;
+  double evidence = 0;
+
+  bool operator==(const Acknowledgement&) const = default;
+};
+
+// Belongs to the card, and follows it to another slot.
+struct HealthRecord {
+  std::vector<Fault> faults;
+  std::vector<Acknowledgement> acknowledgements;
+  Drill drill;
+
+  bool operator==(const HealthRecord&) const = default;
+};
+
+struct Slot {
+  int index = 0;
+  Identity identity;       // of the card last seen in it
+  std::string boot_id;     // the last boot in which the driver listed it
+  bool confirmed = false;  // the identity was read in this run; not stored
+
+  bool operator==(const Slot&) const = default;
+};
+
+struct NodeRecord {
+  std::string boot_id;
+  std::map<PciAddress, Slot> slots;
+  std::map<std::string, HealthRecord> health;  // by Identity::id()
+  std::map<Vendor, Fault> driver_faults;
+
+  bool operator==(const NodeRecord&) const = default;
+};
+
+}  // namespace gputend

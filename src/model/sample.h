@@ -1,0 +1,83 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/names.h"
+#include "model/readings.h"
+
+namespace gputend {
+
+// Why the clocks are below their maximum. The values are NVML's bit numbers.
+enum class Throttle : std::uint8_t {
+  kIdle,
+  kApplicationClocks,
+  kPowerCap,
+  kHardwareSlowdown,
+  kSyncBoost,
+  kSoftwareThermal,
+  kHardwareThermal,
+  kPowerBrake,
+  kDisplayClocks,
+};
+template <>
+inline constexpr std::array kNames<Throttle> = {
+    "idle",          "application_clocks", "power_cap",        "hardware_slowdown",
+    "sync_boost",    "software_thermal",   "hardware_thermal", "power_brake",
+    "display_clocks"};
+
+constexpr std::uint32_t bit(Throttle reason) { return 1U << static_cast<unsigned>(reason); }
+
+// Which reasons the GPU can report, and which of those apply, as masks of bit().
+struct Throttling {
+  std::uint32_t known = 0;
+  std::uint32_t active = 0;
+
+  void set(Throttle reason, bool applies) {
+    known |= bit(reason);
+    if (applies) active |= bit(reason);
+  }
+  std::optional<bool> operator[](Throttle reason) const {
+    return (known & bit(reason)) != 0 ? std::optional((active & bit(reason)) != 0) : std::nullopt;
+  }
+};
+
+// The parts of an AMD GPU that count ECC errors, as AMD's exporter spells them.
+enum class EccBlock : std::uint8_t { kUmc };
+template <>
+inline constexpr std::array kNames<EccBlock> = {"umc",       "sdma", "gfx",  "mmhub", "athub", "bif", "hdp",
+                                                "xgmi_wafl", "df",   "smn",  "sem",   "mp0",   "mp1", "fuse",
+                                                "mca",       "vcn",  "jpeg", "ih",    "mpio"};
+
+struct EccCounts {
+  EccBlock block = EccBlock::kUmc;
+  std::optional<std::uint64_t> correctable;
+  std::optional<std::uint64_t> uncorrectable;
+  std::optional<std::uint64_t> deferred;
+};
+
+// One NVLink or xGMI port.
+struct Link {
+  int index = 0;
+  bool up = false;
+};
+
+struct Process {
+  int pid = 0;
+  std::string name;  // chosen by its owner
+  std::optional<std::uint64_t> memory_bytes;
+};
+
+// How one GPU is doing at one moment.
+struct Sample {
+  Readings readings;
+  Throttling throttling;
+  std::vector<EccCounts> ecc_blocks;  // AMD only
+  std::vector<Link> links;
+  std::optional<std::vector<Process>> processes;
+};
+
+}  // namespace gputend
