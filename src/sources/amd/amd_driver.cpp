@@ -1,0 +1,129 @@
+#include "sources/amd/amd_driver.h"
+
+#include <cerrno>
+#include <mutex>
+
+#include "base/text.h"
+#include "sources/amd/discovery.h"
+#include "sources/amd/gpu_metrics.h"
+#include "sources/amd/hwmon.h"
+#include "sources/amd/ras.h"
+#include "sources/pci_bus.h"
+
+namespace gputend {
+namespace {
+
+using enum Reading;
+
+class AmdDriver final : public Driver {
+ public:
+  explicit AmdDriver(Path host_root) : host_root_(std::move(host_root)) {}
+
+  std::variant<Listed, Unavailable> list() override {
+    auto found = amd::discover(host_root_);
+    Listed listed;
+    listed.driver.version = printable(Directory(host_root_ / "sys/module/amdgpu").text("version"));
+    if (found.denied) {
+      listed.driver.warning =
+          "no permission to read the KFD topology: the device cgroup must allow reading and writing /dev/dri";
+    }
+    if (found.gpus.empty()) {
+      return Unavailable{.reason = found.denied ? listed.driver.warning : "the amdgpu driver has no device",
+                         .hardware_present = found.denied || PciBus(host_root_).has_gpu(Vendor::kAmd)};
+    }
+    const std::scoped_lock lock(mutex_);
+    for (auto& [pci, location] : found.gpus) {
+      listed.gpus.push_back(pci);
+      locations_[pci] = std::move(location);
+    }
+    return listed;
+  }
+
+  std::unique_ptr<Device> open(PciAddress pci) override;
+
+  const Path& host_root() const { return host_root_; }
+
+  // Where the GPU was when last listed.
+  amd::Location locate(PciAddress pci) const {
+    const std::scoped_lock lock(mutex_);
+    return locations_.at(pci);
+  }
+
+ private:
+  Path host_root_;
+  mutable std::mutex mutex_;
+  std::map<PciAddress, amd::Location> locations_;
+};
+
+// "16.0 GT/s PCIe"
+std::optional<double> link_generation(const Directory& device, const std::string& file) {
+  const auto speed = device.text(file);
+  return amd::pcie_generation(parse_real(speed.substr(0, speed.find(' '))));
+}
+
+class AmdDevice final : public Device {
+ public:
+  AmdDevice(const AmdDriver& driver, PciAddress pci) : driver_(driver), pci_(pci) {}
+
+  std::variant<Sample, Unread> sample(bool thorough) override {
+    if (thorough) location_ = driver_.locate(pci_);
+    if (location_.device.empty()) return Sample{};  // Only KFD knows it, and KFD has no readings.
+    const Directory device(location_.device);
+    if (!device) return Unread{.pci = pci_, .reason = "the amdgpu driver no longer has it", .lost = true};
+    // Any other read would wake it.
+    if (device.text("power/runtime_status") == "suspended") {
+      costly_.reset();
+      return Sample{};
+    }
+
+    const auto table = device.read("gpu_metrics");
+    if (!table && (table.error().code == EPERM || table.error().code == EBUSY)) {
+      return Unread{.pci = pci_, .reason = "the driver is resetting it"};
+    }
+    auto sample = (table ? amd::decode_gpu_metrics(*table) : std::nullopt).value_or(Sample{});
+    if (thorough || !costly_) read_costly(device);
+    auto& readings = sample.readings;
+    sensors_.fill(device, readings);
+    if (!readings[kTemperature]) readings.set(kTemperature, readings[kHotspotTemperature]);
+    // A GPU that has left the bus keeps its directory, and its firmware stops answering.
+    if ((!table || !readings[kTemperature]) && off_the_bus(device)) {
+      return Unread{.pci = pci_, .reason = "it has fallen off the PCI bus", .lost = true};
+    }
+    ras_.read_counters(device, sample);
+    readings.fill_from(*costly_);
+    if (const auto used = readings[kMemoryUsed]; used && memory_total_)
+      readings.set(kMemoryFree, *memory_total_ - *used);
+    return sample;
+  }
+
+  Identity identify() override { return amd::identify(driver_.host_root(), pci_, location_); }
+
+ private:
+  void read_costly(const Directory& device) {
+    sensors_ = amd::SensorFiles(location_.device);
+    ras_ = amd::RasFiles(location_.device);
+    memory_total_ = device.number("mem_info_vram_total");
+    auto& readings = costly_.emplace();
+    sensors_.read_limits(device, readings);
+    readings.set(kPcieGeneration, link_generation(device, "current_link_speed"));
+    readings.set(kPcieMaxGeneration, link_generation(device, "max_link_speed"));
+    read_aer_counters(device, readings);
+    amd::read_bad_pages(device, readings);
+  }
+
+  const AmdDriver& driver_;
+  PciAddress pci_;
+  amd::Location location_;
+  amd::SensorFiles sensors_;
+  amd::RasFiles ras_;
+  std::optional<Readings> costly_;
+  std::optional<double> memory_total_;
+};
+
+std::unique_ptr<Device> AmdDriver::open(PciAddress pci) { return std::make_unique<AmdDevice>(*this, pci); }
+
+}  // namespace
+
+std::unique_ptr<Driver> amd_driver(const Path& host_root) { return std::make_unique<AmdDriver>(host_root); }
+
+}  // namespace gputend

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/identity.h"
+#include "sources/amd/kfd.h"
+
+namespace gputend::amd {
+
+// Where the kernel describes one GPU. Either part can be missing.
+struct Location {
+  Path device;  // the PCI device's directory
+  std::vector<KfdNode> nodes;
+};
+
+struct Discovery {
+  std::map<PciAddress, Location> gpus;
+  bool denied = false;
+};
+
+// Touches no hardware.
+Discovery discover(const Path& host_root);
+
+// Reads files that may reach the firmware.
+Identity identify(const Path& host_root, PciAddress pci, const Location& location);
+
+}  // namespace gputend::amd

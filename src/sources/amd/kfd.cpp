@@ -1,0 +1,73 @@
+#include "sources/amd/kfd.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+
+#include "base/text.h"
+
+namespace gputend::amd {
+namespace {
+
+KfdNode parse_node(const Path& directory, std::string_view properties) {
+  const auto number = [&](std::string_view key) { return keyed_number(properties, key).value_or(0); };
+  const auto location = number("location_id");
+  KfdNode node{
+      .directory = directory,
+      .location = {.domain = static_cast<std::uint32_t>(number("domain")),
+                   .bus = static_cast<std::uint8_t>(location >> 8U),
+                   .device = static_cast<std::uint8_t>((location >> 3U) & 0x1fU),
+                   .function = static_cast<std::uint8_t>(location & 7U)},
+      .device_id = static_cast<std::uint16_t>(number("device_id")),
+      .unique_id = number("unique_id"),
+      .hive_id = number("hive_id"),
+  };
+  if (const auto minor = number("drm_render_minor")) node.render_minor = static_cast<int>(minor);
+  if (const auto per_unit = number("simd_per_cu")) {
+    node.compute_units = static_cast<int>(number("simd_count") / per_unit);
+  }
+  if (const auto target = number("gfx_target_version")) {
+    node.gfx_target = fmt::format("gfx{}{:x}{:x}", target / 10000, target / 100 % 100, target % 100);
+  }
+  return node;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> KfdNode::memory_bytes() const {
+  return keyed_number(Directory(directory).text("mem_banks/0/properties"), "size_in_bytes");
+}
+
+std::optional<int> KfdNode::cpu_node() const {
+  constexpr std::uint64_t kPcie = 2;
+  const Directory files(directory);
+  for (const auto& name : list_names(directory / "io_links")) {
+    const auto link = files.text(fmt::format("io_links/{}/properties", name));
+    const auto target = keyed_number(link, "node_to");
+    if (keyed_number(link, "type") != kPcie || !target) continue;
+    if (keyed_number(files.text(fmt::format("../{}/properties", *target)), "cpu_cores_count") > 0U) {
+      return static_cast<int>(*target);
+    }
+  }
+  return std::nullopt;
+}
+
+KfdTopology read_kfd_topology(const Path& host_root) {
+  const auto root = host_root / "sys/class/kfd/kfd/topology/nodes";
+  KfdTopology topology;
+  std::map<PciAddress, KfdNode> nodes;
+  for (const auto& name : list_names(root)) {
+    const auto properties = read_file(root / name / "properties");
+    if (!properties) {
+      topology.denied =
+          topology.denied || properties.error().code == EPERM || properties.error().code == EACCES;
+    } else if (keyed_number(*properties, "simd_count") > 0U) {
+      auto node = parse_node(root / name, *properties);
+      nodes.try_emplace(node.location, std::move(node));
+    }
+  }
+  for (auto& [location, node] : nodes) topology.gpus.push_back(std::move(node));
+  return topology;
+}
+
+}  // namespace gputend::amd

@@ -1,0 +1,216 @@
+#include "sources/captured/smi_xml.h"
+
+#include <pugixml.hpp>
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace gputend {
+namespace {
+
+using enum Reading;
+using Element = pugi::xml_node;
+constexpr double kMib = kMebibyte;
+
+std::string text_at(Element element, const char* path) {
+  const auto text = trim(element.first_element_by_path(path).child_value());
+  // nvidia-smi writes an error in the place of a value.
+  const bool absent =
+      text == "N/A" || text == "Unknown Error" || text == "GPU is lost" || text.starts_with('[');
+  return absent ? "" : printable(text);
+}
+
+// "27 C", "16x", "70.00 W", or a flag as 0 or 1.
+std::optional<double> number_at(Element element, const char* path) {
+  const auto text = lower(text_at(element, path));
+  if (text == "yes" || text == "enabled" || text == "active") return 1;
+  if (text == "no" || text == "disabled" || text == "not active") return 0;
+  return parse_real(text.substr(0, text.find_first_not_of("-0123456789.")));
+}
+
+std::optional<std::uint64_t> bytes_at(Element element, const char* path) {
+  const auto mebibytes = number_at(element, path);
+  if (!mebibytes || *mebibytes < 0 || *mebibytes > 1e12) return std::nullopt;
+  return static_cast<std::uint64_t>(*mebibytes * kMib);
+}
+
+std::optional<int> integer_at(Element element, const char* path) {
+  return parse_integer<int>(text_at(element, path));
+}
+
+struct Mapping {
+  Reading reading;
+  const char* path;
+  double factor = 1;
+  double divisor = 1;
+};
+
+// Where schemas differ a reading has several rows, and the first with a value counts.
+constexpr auto kMappings = std::to_array<Mapping>({
+    {kTemperature, "temperature/gpu_temp"},
+    {kSlowdownTemperature, "temperature/gpu_temp_slow_threshold"},
+    {kShutdownTemperature, "temperature/gpu_temp_max_threshold"},
+    {kMemoryTemperature, "temperature/memory_temp"},
+    {kMemoryTemperatureLimit, "temperature/gpu_temp_max_mem_threshold"},
+    {kPower, "gpu_power_readings/power_draw"},
+    {kPower, "gpu_power_readings/average_power_draw"},
+    {kPower, "gpu_power_readings/instant_power_draw"},
+    {kPower, "power_readings/power_draw"},
+    {kPowerLimit, "gpu_power_readings/current_power_limit"},
+    {kPowerLimit, "power_readings/enforced_power_limit"},
+    {kCoreClock, "clocks/sm_clock", 1e6},
+    {kMemoryClock, "clocks/mem_clock", 1e6},
+    {kUtilization, "utilization/gpu_util", 1, 100},
+    {kMemoryUtilization, "utilization/memory_util", 1, 100},
+    {kEncoderUtilization, "utilization/encoder_util", 1, 100},
+    {kDecoderUtilization, "utilization/decoder_util", 1, 100},
+    {kMemoryUsed, "fb_memory_usage/used", kMib},
+    {kMemoryFree, "fb_memory_usage/free", kMib},
+    {kMemoryReserved, "fb_memory_usage/reserved", kMib},
+    {kFanSpeed, "fan_speed", 1, 100},
+    {kEccEnabled, "ecc_mode/current_ecc"},
+    {kRetiredPagesCorrectable, "retired_pages/multiple_single_bit_retirement/retired_count"},
+    {kRetiredPagesUncorrectable, "retired_pages/double_bit_retirement/retired_count"},
+    {kRetirementPending, "retired_pages/pending_retirement"},
+    {kRetirementPending, "retired_pages/pending_blacklist"},
+    {kRemappedRowsCorrectable, "remapped_rows/remapped_row_corr"},
+    {kRemappedRowsUncorrectable, "remapped_rows/remapped_row_unc"},
+    {kRemapPending, "remapped_rows/remapped_row_pending"},
+    {kRemapFailed, "remapped_rows/remapped_row_failure"},
+    {kPcieGeneration, "pci/pci_gpu_link_info/pcie_gen/current_link_gen"},
+    {kPcieMaxGeneration, "pci/pci_gpu_link_info/pcie_gen/max_link_gen"},
+    {kPcieWidth, "pci/pci_gpu_link_info/link_widths/current_link_width"},
+    {kPcieMaxWidth, "pci/pci_gpu_link_info/link_widths/max_link_width"},
+    {kPcieReplays, "pci/replay_counter"},
+    {kMigEnabled, "mig_mode/current_mig"},
+});
+
+// Old schemas have a total for single and for double bits; new ones count SRAM and DRAM apart.
+std::optional<double> ecc_count(Element counters, const char* old_total, const std::string& kind) {
+  auto total = number_at(counters, old_total);
+  for (const auto counter : counters.children()) {
+    const std::string_view name = counter.name();
+    if (!name.starts_with("sram_" + kind) && name != "dram_" + kind) continue;
+    if (const auto count = number_at(counters, counter.name())) total = total.value_or(0) + *count;
+  }
+  return total;
+}
+
+Throttling read_throttling(Element gpu) {
+  // In the order of Throttle.
+  constexpr std::array kElements = {"gpu_idle",
+                                    "applications_clocks_setting",
+                                    "sw_power_cap",
+                                    "hw_slowdown",
+                                    "sync_boost",
+                                    "sw_thermal_slowdown",
+                                    "hw_thermal_slowdown",
+                                    "hw_power_brake_slowdown",
+                                    "display_clocks_setting"};
+  Throttling throttling;
+  for (std::size_t i = 0; i < kElements.size(); ++i) {
+    for (const char* word : {"event", "throttle"}) {
+      const auto path = fmt::format("clocks_{0}_reasons/clocks_{0}_reason_{1}", word, kElements[i]);
+      if (const auto active = number_at(gpu, path.c_str()))
+        throttling.set(static_cast<Throttle>(i), *active != 0);
+    }
+  }
+  return throttling;
+}
+
+Sample read_sample(Element gpu) {
+  Sample sample{.throttling = read_throttling(gpu)};
+  auto& readings = sample.readings;
+  for (const auto& row : kMappings) {
+    if (!readings[row.reading]) readings.set(row.reading, number_at(gpu, row.path), row.factor, row.divisor);
+  }
+  readings.set(kRetiredPages, sum(readings[kRetiredPagesCorrectable], readings[kRetiredPagesUncorrectable]));
+  const auto recent = gpu.first_element_by_path("ecc_errors/volatile");
+  const auto lifetime = gpu.first_element_by_path("ecc_errors/aggregate");
+  readings.set(kEccCorrectable, ecc_count(recent, "single_bit/total", "correctable"));
+  readings.set(kEccUncorrectable, ecc_count(recent, "double_bit/total", "uncorrectable"));
+  readings.set(kEccLifetimeCorrectable, ecc_count(lifetime, "single_bit/total", "correctable"));
+  readings.set(kEccLifetimeUncorrectable, ecc_count(lifetime, "double_bit/total", "uncorrectable"));
+
+  const auto processes = gpu.child("processes");
+  if (!processes.empty() && trim(processes.child_value()) != "N/A") sample.processes.emplace();
+  for (const auto process : processes.children("process_info")) {
+    if (const auto pid = integer_at(process, "pid"); pid && sample.processes) {
+      sample.processes->push_back({.pid = *pid,
+                                   .name = text_at(process, "process_name"),
+                                   .memory_bytes = bytes_at(process, "used_memory")});
+    }
+  }
+  return sample;
+}
+
+Identity read_identity(Element gpu, PciAddress pci) {
+  Identity identity{
+      .vendor = Vendor::kNvidia,
+      .pci = pci,
+      .uuid = text_at(gpu, "uuid"),
+      .model = text_at(gpu, "product_name"),
+      .serial = text_at(gpu, "serial"),
+      .vbios = text_at(gpu, "vbios_version"),
+      .pci_device_id = parse_integer<std::uint16_t>(text_at(gpu, "pci/pci_device_id").substr(0, 4), 16),
+      .minor = integer_at(gpu, "minor_number"),
+      .memory_total_bytes = bytes_at(gpu, "fb_memory_usage/total"),
+  };
+  // The XML has no UUIDs for them; nvidia-smi's other spelling is made of the instance ids.
+  for (const auto mig : gpu.child("mig_devices").children("mig_device")) {
+    identity.partitions.push_back(
+        {.id = fmt::format("MIG-{}/{}/{}", identity.id(), text_at(mig, "gpu_instance_id"),
+                           text_at(mig, "compute_instance_id")),
+         .memory_bytes = bytes_at(mig, "fb_memory_usage/total")});
+  }
+  return identity;
+}
+
+bool is_lost(Element gpu) {
+  // Only where the driver writes: a process can have any name.
+  return trim(gpu.first_element_by_path("temperature/gpu_temp").child_value()) == "GPU is lost";
+}
+
+}  // namespace
+
+Result<Capture> parse_smi_xml(std::string_view text) {
+  constexpr std::string_view kStart = "<nvidia_smi_log>";
+  constexpr std::string_view kEnd = "</nvidia_smi_log>";
+  const auto start = text.find(kStart);
+  if (start == std::string_view::npos)
+    return fail("it is not the output of `nvidia-smi -q -x`: it has no {}", kStart);
+  const auto end = text.find(kEnd, start);
+  if (end == std::string_view::npos) return fail("it is cut short: it has no {}", kEnd);
+  if (contains(text.substr(end), kStart))
+    return fail("it holds more than one report; keep the one to be judged");
+
+  pugi::xml_document document;
+  const auto parsed = document.load_buffer(text.data() + start, end + kEnd.size() - start,
+                                           pugi::parse_default, pugi::encoding_utf8);
+  if (!parsed) {
+    const auto before = text.substr(0, start + static_cast<std::size_t>(parsed.offset));
+    return fail("line {}: {}", std::ranges::count(before, '\n') + 1, parsed.description());
+  }
+
+  const auto log = document.document_element();
+  Capture capture{.driver = {.version = text_at(log, "driver_version")}};
+  for (const auto gpu : log.children("gpu")) {
+    auto pci = PciAddress::parse(gpu.attribute("id").value());
+    if (!pci) pci = PciAddress::parse(text_at(gpu, "pci/pci_bus_id"));
+    if (!pci)
+      return fail("GPU {} has no PCI address (id=\"{}\")", capture.gpus.size(),
+                  printable(gpu.attribute("id").value()));
+    capture.gpus.push_back(
+        {.identity = read_identity(gpu, *pci), .sample = read_sample(gpu), .lost = is_lost(gpu)});
+  }
+  if (capture.gpus.empty()) return fail("it lists no GPU");
+  if (const auto attached = integer_at(log, "attached_gpus"); attached > std::ssize(capture.gpus)) {
+    capture.driver.warning =
+        fmt::format("the file describes {} of the node's {} GPUs", capture.gpus.size(), *attached);
+  }
+  return capture;
+}
+
+}  // namespace gputend

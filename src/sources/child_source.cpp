@@ -1,0 +1,118 @@
+#include "sources/child_source.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "base/log.h"
+#include "sources/driver.h"
+#include "sources/reader.h"
+#include "sources/wire.h"
+
+namespace gputend {
+namespace {
+
+constexpr int kCrashesBeforeSkipping = 2;
+constexpr int kIntervalsSkipped = 300;
+constexpr Duration kLongestDelay = std::chrono::seconds(10);
+// Bounds one collect(), so that a flood cannot keep the agent from judging.
+constexpr std::size_t kMostReports = 4096;
+
+}  // namespace
+
+std::vector<Report> ChildSource::collect(Instant now) {
+  std::vector<Report> reports;
+  if (socket_) receive(reports, now);
+  if (retry_skipped_at_ && now >= *retry_skipped_at_) restart();
+  if (child_ && !socket_) reap(reports, now);
+  if (!child_ && now >= next_start_) {
+    if (const auto started = start(now); !started) {
+      reports.emplace_back(Unavailable{.reason = started.error().message});
+      back_off(now);
+    }
+  }
+  return reports;
+}
+
+void ChildSource::restart() {
+  if (child_) child_->kill();
+  end_expected_ = true;
+  retry_skipped_at_.reset();
+}
+
+Result<> ChildSource::start(Instant now) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return fail_system(errno, "cannot make a socket for the driver's reader");
+  }
+  Fd ours(ends[0]);
+  const Fd theirs(ends[1]);
+
+  auto command = command_;
+  retry_skipped_at_.reset();
+  for (const auto& [pci, suspect] : suspects_) {
+    const auto retry_at = suspect.last_crash + interval_ * kIntervalsSkipped;
+    if (suspect.crashes < kCrashesBeforeSkipping || now >= retry_at) continue;
+    command.insert(command.end(), {"--skip", pci.str()});
+    retry_skipped_at_ = retry_at;
+  }
+  auto child = ChildProcess::spawn("/proc/self/exe", command, {{kReaderSocket, theirs.get()}});
+  GPUTEND_TRY(child);
+  child_ = std::move(*child);
+  socket_ = std::move(ours);
+  started_ = now;
+  end_expected_ = false;
+  crashed_on_.reset();
+  return {};
+}
+
+void ChildSource::receive(std::vector<Report>& reports, Instant now) {
+  std::array<char, kLargestPacket> packet;  // NOLINT(*-member-init): pages that stay untouched cost nothing
+  while (reports.size() < kMostReports) {
+    const auto size = ::recv(socket_.get(), packet.data(), packet.size(), MSG_DONTWAIT);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
+    if (size <= 0) {
+      socket_ = {};
+      child_->kill();  // Harmless if it has ended, which is nearly always why the socket closed.
+      return;
+    }
+    auto report = decode({packet.data(), static_cast<std::size_t>(size)});
+    if (!report) {
+      log::warn("{} reader: {}", name_of(vendor_), report.error().message);
+    } else if (const auto* crashed = std::get_if<Crashed>(&*report)) {
+      crashed_on_ = crashed->while_reading;
+    } else {
+      if (std::holds_alternative<Unavailable>(*report)) end_expected_ = true;
+      // Only a reader that has outlived a thorough round, with the GPU in it, acquits a suspect.
+      if (const auto* sampled = std::get_if<Sampled>(&*report);
+          sampled != nullptr && now > started_ + interval_ * (kThoroughEvery + 1)) {
+        suspects_.erase(sampled->pci);
+        delay_ = {};
+      }
+      reports.push_back(std::move(*report));
+    }
+  }
+}
+
+void ChildSource::reap(std::vector<Report>& reports, Instant now) {
+  const auto ending = child_->reap();
+  if (!ending) return;
+  child_.reset();
+  back_off(now);
+  if (end_expected_) return;
+  if (crashed_on_) {
+    auto& suspect = suspects_[*crashed_on_];
+    suspect = {.crashes = suspect.crashes + 1, .last_crash = now};
+  }
+  reports.emplace_back(Crashed{.reason = "the process that reads the driver " + ending->description,
+                               .while_reading = crashed_on_});
+}
+
+void ChildSource::back_off(Instant now) {
+  next_start_ = now + delay_;
+  delay_ = std::min({std::max(delay_ * 2, interval_), interval_ * 10, kLongestDelay});
+}
+
+}  // namespace gputend

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/fd.h"
+#include "base/process.h"
+#include "sources/source.h"
+
+namespace gputend {
+
+// Reads a real driver in a child process (see reader.h), which can hang or crash without harm to the agent.
+// There is never more than one: the next starts only when the last has been reaped.
+class ChildSource final : public Source {
+ public:
+  // `command` makes this program a reader; "--skip ADDRESS" may be added to it.
+  ChildSource(Vendor vendor, std::vector<std::string> command, Duration interval)
+      : vendor_(vendor), command_(std::move(command)), interval_(interval) {}
+
+  Vendor vendor() const override { return vendor_; }
+  std::vector<Report> collect(Instant now) override;
+  int fd() const override { return socket_.get(); }
+  void restart() override;
+
+ private:
+  struct Suspect {
+    int crashes = 0;
+    Instant last_crash;
+  };
+
+  Result<> start(Instant now);
+  void receive(std::vector<Report>& reports, Instant now);
+  void reap(std::vector<Report>& reports, Instant now);
+  void back_off(Instant now);
+
+  Vendor vendor_;
+  std::vector<std::string> command_;
+  Duration interval_;
+
+  std::optional<ChildProcess> child_;
+  Fd socket_;
+  Instant started_;
+  bool end_expected_ = false;
+  std::optional<PciAddress> crashed_on_;
+
+  Instant next_start_;
+  Duration delay_{};
+  // A GPU whose reading keeps crashing the library is left out for a while, so that it costs one GPU.
+  std::map<PciAddress, Suspect> suspects_;
+  std::optional<Instant> retry_skipped_at_;
+};
+
+}  // namespace gputend

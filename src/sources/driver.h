@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <thread>
+
+#include "base/time.h"
+#include "sources/report.h"
+
+namespace gputend {
+
+// Costly readings, the identity and the list of GPUs are taken once in this many intervals.
+inline constexpr int kThoroughEvery = 10;
+
+// One GPU, used by one thread. Any call into real hardware may block for ever.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // Between thorough samples, costly readings are repeated from the last one.
+  virtual std::variant<Sample, Unread> sample(bool thorough) = 0;
+
+  // Called after a thorough sample has succeeded.
+  virtual Identity identify() = 0;
+
+  // Returns at the deadline, or earlier when the driver signals something, with the event if there is one.
+  virtual std::optional<Event> wait(Instant deadline) {
+    std::this_thread::sleep_until(deadline);
+    return std::nullopt;
+  }
+};
+
+// One vendor's GPUs: real, simulated or captured. Devices must not outlive their driver.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  // Should not touch the GPUs, so that a bad one cannot hide the others.
+  virtual std::variant<Listed, Unavailable> list() = 0;
+
+  // Does not touch the GPU.
+  virtual std::unique_ptr<Device> open(PciAddress pci) = 0;
+};
+
+// Samples a device and passes on what there is to tell.
+class Sampler {
+ public:
+  Sampler(PciAddress pci, std::unique_ptr<Device> device) : pci_(pci), device_(std::move(device)) {}
+
+  void sample(std::vector<Report>& reports, bool thorough);
+  Device& device() { return *device_; }
+
+ private:
+  PciAddress pci_;
+  std::unique_ptr<Device> device_;
+  std::optional<Identity> identity_;  // as last reported; forgotten on an error
+};
+
+}  // namespace gputend

@@ -1,0 +1,104 @@
+#include "sources/nvidia/library.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace gputend::nvml {
+namespace {
+
+constexpr const char* kSoname = "libnvidia-ml.so.1";
+constexpr const char* kMultiarch = "usr/lib/" GPUTEND_MULTIARCH;
+
+std::optional<Path> find_below(const Path& root) {
+  // Debian's links go through /etc/alternatives and dangle below another root, hence nvidia/current.
+  for (const Path& directory : {Path(kMultiarch), Path(kMultiarch) / "nvidia/current", Path("usr/lib64"),
+                                Path("lib64"), Path("usr/lib"), Path("usr/lib/wsl/lib")}) {
+    if (auto file = root / directory / kSoname; present(file)) return file;
+  }
+  return std::nullopt;
+}
+
+// Nothing where the root has no library.
+std::optional<Result<Library>> load_from(const Path& root) {
+  constexpr int kFlags = RTLD_LAZY | RTLD_LOCAL;
+  // In our own root, the loader's search path has the first word.
+  void* handle = root == "/" ? ::dlopen(kSoname, kFlags) : nullptr;
+  if (handle == nullptr) {
+    const auto file = find_below(root);
+    if (!file) return std::nullopt;
+    handle = ::dlopen(file->c_str(), kFlags);
+    if (handle == nullptr) return fail("cannot load NVML: {}", ::dlerror());  // NOLINT(concurrency-mt-unsafe)
+  }
+  link_map* loaded = nullptr;
+  ::dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&loaded));
+  Library library{.api = {}, .driver_root = root, .file = loaded->l_name};
+
+  const auto resolve = [&]<class Pointer>(Pointer& pointer, const char* name) {
+    pointer = reinterpret_cast<Pointer>(::dlsym(handle, name));
+  };
+#define GPUTEND_RESOLVE(name, parameters) resolve(library.api.name.address, "nvml" #name);
+  GPUTEND_NVML_FUNCTIONS(GPUTEND_RESOLVE)
+#undef GPUTEND_RESOLVE
+  resolve(library.api.ErrorString, "nvmlErrorString");
+
+  if (const auto status = library.api.Init_v2(); status != kSuccess) {
+    return fail("cannot initialise {}: {}", library.file.string(), library.describe(status));
+  }
+  return library;
+}
+
+}  // namespace
+
+std::string Library::describe(Status status) const {
+  const char* text = api.ErrorString != nullptr ? api.ErrorString(status) : nullptr;
+  return text != nullptr ? fmt::format("{} (NVML error {})", text, status)
+                         : fmt::format("NVML error {}", status);
+}
+
+Result<Library> load(const std::vector<Path>& driver_roots) {
+  std::vector<std::string> errors;
+  for (const auto& root : driver_roots) {
+    auto library = load_from(root);
+    if (!library) continue;
+    if (*library) return std::move(*library);
+    errors.push_back(library->error().message);
+  }
+  if (!errors.empty()) return fail("{}", join(errors, "; "));
+  const std::vector<std::string> roots(driver_roots.begin(), driver_roots.end());
+  return fail("no {} under {}", kSoname, join(roots, " or "));
+}
+
+std::string host_path(const Path& path, const Path& host_root) {
+  const auto relative = path.lexically_relative(host_root);
+  const bool outside = relative.empty() || *relative.begin() == "..";
+  return outside ? path : ("/" / relative).lexically_normal();
+}
+
+std::vector<HostFile> user_space_files(const Library& library, const std::string& version,
+                                       const Path& host_root) {
+  constexpr std::array kCompute = {"libcuda",          "libcudadebugger",   "libnvcuvid",
+                                   "libnvidia-encode", "libnvidia-gpucomp", "libnvidia-ml",
+                                   "libnvidia-nvvm",   "libnvidia-opencl",  "libnvidia-ptxjitcompiler"};
+  std::vector<HostFile> files;
+  std::error_code error;
+  const auto directory = std::filesystem::canonical(library.file, error).parent_path();
+  for (const auto& name : list_names(directory)) {
+    if (std::ranges::find(kCompute, name.substr(0, name.find(".so"))) == kCompute.end()) continue;
+    const auto target = std::filesystem::canonical(directory / name, error);
+    if (!target.string().ends_with(".so." + version)) continue;
+    // Each family of images searches one of these without help from ldconfig.
+    for (const Path home : {kMultiarch, "usr/lib64"}) {
+      files.push_back({.path = "/" / home / name, .host_path = host_path(target, host_root)});
+    }
+  }
+  if (const auto tool = library.driver_root / "usr/bin/nvidia-smi"; present(tool)) {
+    files.push_back({.path = "/usr/bin/nvidia-smi", .host_path = host_path(tool, host_root)});
+  }
+  return files;
+}
+
+}  // namespace gputend::nvml

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "model/identity.h"
+#include "sources/nvidia/nvml_api.h"
+
+namespace gputend::nvml {
+
+// NVML, loaded and initialised. It stays loaded until the process ends.
+struct Library {
+  Api api;
+  Path driver_root;
+  Path file;
+
+  std::string describe(Status status) const;
+};
+
+// The library of the first driver root in which it initialises.
+Result<Library> load(const std::vector<Path>& driver_roots);
+
+// A path of ours as the host names it.
+std::string host_path(const Path& path, const Path& host_root);
+
+// The compute libraries and nvidia-smi of this driver version, placed where a container's loader finds them.
+std::vector<HostFile> user_space_files(const Library& library, const std::string& version,
+                                       const Path& host_root);
+
+}  // namespace gputend::nvml

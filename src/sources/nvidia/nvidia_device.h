@@ -1,0 +1,33 @@
+#pragma once
+
+#include "sources/driver.h"
+#include "sources/nvidia/library.h"
+
+namespace gputend {
+
+class NvidiaDevice final : public Device {
+ public:
+  NvidiaDevice(const nvml::Library& library, Path host_root, PciAddress pci)
+      : library_(library), api_(library.api), host_root_(std::move(host_root)), pci_(pci) {}
+
+  std::variant<Sample, Unread> sample(bool thorough) override;
+  Identity identify() override;
+  std::optional<Event> wait(Instant deadline) override;
+
+ private:
+  Directory sysfs() const;
+  Unread unread(nvml::Status status, bool lost);
+  std::vector<HostFile> device_nodes(std::optional<int> minor) const;
+  void subscribe();
+  void unsubscribe();
+
+  const nvml::Library& library_;
+  const nvml::Api& api_;
+  Path host_root_;
+  PciAddress pci_;
+  nvml::Handle handle_ = nullptr;
+  nvml::EventSet events_ = nullptr;  // this GPU's alone, so that its errors reach no other
+  Sample last_;
+};
+
+}  // namespace gputend

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/files.h"
+#include "sources/driver.h"
+
+namespace gputend {
+
+// NVIDIA GPUs through NVML. Run it only in a reader process: its calls can hang or crash.
+std::unique_ptr<Driver> nvidia_driver(const Path& host_root, const std::vector<Path>& driver_roots);
+
+}  // namespace gputend

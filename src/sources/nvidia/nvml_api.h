@@ -1,0 +1,185 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+// The part of NVML's binary interface that we use. Names are nvml.h's, so they can be looked up there;
+// nvml_api_test.cpp holds every constant, structure and signature against that header.
+// NOLINTBEGIN(readability-identifier-naming)
+namespace gputend::nvml {
+
+// clang-format off
+#define GPUTEND_NVML_CONSTANTS(X) \
+  X(kSuccess, 0, NVML_SUCCESS) \
+  X(kErrorInsufficientSize, 7, NVML_ERROR_INSUFFICIENT_SIZE) \
+  X(kErrorTimeout, 10, NVML_ERROR_TIMEOUT) \
+  X(kErrorFunctionNotFound, 13, NVML_ERROR_FUNCTION_NOT_FOUND) \
+  X(kErrorGpuIsLost, 15, NVML_ERROR_GPU_IS_LOST) \
+  X(kErrorResetRequired, 16, NVML_ERROR_RESET_REQUIRED) \
+  X(kErrorGpuNotFound, 28, NVML_ERROR_GPU_NOT_FOUND) \
+  X(kErrorUnknown, 999, NVML_ERROR_UNKNOWN) \
+  X(kTextSize, 96, NVML_DEVICE_UUID_V2_BUFFER_SIZE) \
+  X(kMostLinks, 18, NVML_NVLINK_MAX_LINKS) \
+  X(kTemperatureGpu, 0, NVML_TEMPERATURE_GPU) \
+  X(kThresholdShutdown, 0, NVML_TEMPERATURE_THRESHOLD_SHUTDOWN) \
+  X(kThresholdSlowdown, 1, NVML_TEMPERATURE_THRESHOLD_SLOWDOWN) \
+  X(kThresholdMemoryMax, 2, NVML_TEMPERATURE_THRESHOLD_MEM_MAX) \
+  X(kClockSm, 1, NVML_CLOCK_SM) \
+  X(kClockMemory, 2, NVML_CLOCK_MEM) \
+  X(kCorrected, 0, NVML_MEMORY_ERROR_TYPE_CORRECTED) \
+  X(kUncorrected, 1, NVML_MEMORY_ERROR_TYPE_UNCORRECTED) \
+  X(kVolatile, 0, NVML_VOLATILE_ECC) \
+  X(kAggregate, 1, NVML_AGGREGATE_ECC) \
+  X(kEventDoubleBitEcc, 0x2, nvmlEventTypeDoubleBitEccError) \
+  X(kEventXid, 0x8, nvmlEventTypeXidCriticalError) \
+  X(kValueDouble, 0, NVML_VALUE_TYPE_DOUBLE) \
+  X(kValueUnsigned, 1, NVML_VALUE_TYPE_UNSIGNED_INT) \
+  X(kValueUnsignedLong, 2, NVML_VALUE_TYPE_UNSIGNED_LONG) \
+  X(kValueUnsignedLongLong, 3, NVML_VALUE_TYPE_UNSIGNED_LONG_LONG) \
+  X(kValueLongLong, 4, NVML_VALUE_TYPE_SIGNED_LONG_LONG) \
+  X(kValueInt, 5, NVML_VALUE_TYPE_SIGNED_INT) \
+  X(kValueUnsignedShort, 6, NVML_VALUE_TYPE_UNSIGNED_SHORT) \
+  X(kFieldRetiredSingleBit, 29, NVML_FI_DEV_RETIRED_SBE) \
+  X(kFieldRetiredDoubleBit, 30, NVML_FI_DEV_RETIRED_DBE) \
+  X(kFieldRetirementPending, 31, NVML_FI_DEV_RETIRED_PENDING) \
+  X(kFieldLinkFlitErrors, 38, NVML_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL) \
+  X(kFieldLinkDataErrors, 45, NVML_FI_DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL) \
+  X(kFieldLinkReplays, 52, NVML_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL) \
+  X(kFieldLinkRecoveries, 59, NVML_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL) \
+  X(kFieldMemoryTemperature, 82, NVML_FI_DEV_MEMORY_TEMP) \
+  X(kFieldLinkTransmitted, 138, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX) \
+  X(kFieldLinkReceived, 139, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX)
+
+#define GPUTEND_CONSTANT(name, value, original) inline constexpr unsigned name = value;
+GPUTEND_NVML_CONSTANTS(GPUTEND_CONSTANT)
+#undef GPUTEND_CONSTANT
+// clang-format on
+
+using Status = unsigned;  // like every enum of NVML's
+using Wide = unsigned long long;
+using Handle = struct OpaqueDevice*;
+using EventSet = struct OpaqueEventSet*;
+
+template <class Struct>
+constexpr unsigned struct_version(unsigned version) {
+  return static_cast<unsigned>(sizeof(Struct)) | (version << 24U);
+}
+
+struct PciInfo {
+  std::array<char, 16> busIdLegacy;
+  unsigned domain, bus, device, pciDeviceId, pciSubSystemId;
+  std::array<char, 32> busId;
+};
+
+struct Memory {
+  Wide total, free, used;
+};
+
+struct MemoryV2 {
+  unsigned version = struct_version<MemoryV2>(2);
+  Wide total = 0, reserved = 0, free = 0, used = 0;
+};
+
+struct Temperature {
+  unsigned version = struct_version<Temperature>(1);
+  unsigned sensorType = kTemperatureGpu;
+  int temperature = 0;
+};
+
+struct Utilization {
+  unsigned gpu, memory;
+};
+
+struct ProcessInfo {
+  unsigned pid;
+  Wide usedGpuMemory;  // all ones where unknown
+  unsigned gpuInstanceId, computeInstanceId;
+};
+
+struct FieldValue {
+  unsigned fieldId, scopeId;
+  long long timestamp, latencyUsec;
+  unsigned valueType;
+  Status nvmlReturn;
+  Wide value;  // a union; valueType says which member
+};
+
+struct EventData {
+  Handle device;
+  Wide eventType, eventData;
+  unsigned gpuInstanceId, computeInstanceId;
+};
+
+// All return a Status. The names are the exported ones, with the suffixes that nvml.h hides behind macros.
+// clang-format off
+#define GPUTEND_NVML_FUNCTIONS(X) \
+  X(Init_v2, ()) \
+  X(SystemGetDriverVersion, (char*, unsigned)) \
+  X(DeviceGetCount_v2, (unsigned*)) \
+  X(DeviceGetHandleByIndex_v2, (unsigned, Handle*)) \
+  X(DeviceGetHandleByPciBusId_v2, (const char*, Handle*)) \
+  X(DeviceGetPciInfo_v3, (Handle, PciInfo*)) \
+  X(DeviceGetUUID, (Handle, char*, unsigned)) \
+  X(DeviceGetName, (Handle, char*, unsigned)) \
+  X(DeviceGetSerial, (Handle, char*, unsigned)) \
+  X(DeviceGetVbiosVersion, (Handle, char*, unsigned)) \
+  X(DeviceGetMinorNumber, (Handle, unsigned*)) \
+  X(DeviceGetTemperature, (Handle, unsigned, unsigned*)) \
+  X(DeviceGetTemperatureV, (Handle, Temperature*)) \
+  X(DeviceGetTemperatureThreshold, (Handle, unsigned, unsigned*)) \
+  X(DeviceGetPowerUsage, (Handle, unsigned*)) \
+  X(DeviceGetEnforcedPowerLimit, (Handle, unsigned*)) \
+  X(DeviceGetTotalEnergyConsumption, (Handle, Wide*)) \
+  X(DeviceGetClockInfo, (Handle, unsigned, unsigned*)) \
+  X(DeviceGetCurrentClocksEventReasons, (Handle, Wide*)) \
+  X(DeviceGetCurrentClocksThrottleReasons, (Handle, Wide*)) \
+  X(DeviceGetUtilizationRates, (Handle, Utilization*)) \
+  X(DeviceGetEncoderUtilization, (Handle, unsigned*, unsigned*)) \
+  X(DeviceGetDecoderUtilization, (Handle, unsigned*, unsigned*)) \
+  X(DeviceGetMemoryInfo, (Handle, Memory*)) \
+  X(DeviceGetMemoryInfo_v2, (Handle, MemoryV2*)) \
+  X(DeviceGetFanSpeed, (Handle, unsigned*)) \
+  X(DeviceGetEccMode, (Handle, unsigned*, unsigned*)) \
+  X(DeviceGetTotalEccErrors, (Handle, unsigned, unsigned, Wide*)) \
+  X(DeviceGetRemappedRows, (Handle, unsigned*, unsigned*, unsigned*, unsigned*)) \
+  X(DeviceGetCurrPcieLinkGeneration, (Handle, unsigned*)) \
+  X(DeviceGetMaxPcieLinkGeneration, (Handle, unsigned*)) \
+  X(DeviceGetCurrPcieLinkWidth, (Handle, unsigned*)) \
+  X(DeviceGetMaxPcieLinkWidth, (Handle, unsigned*)) \
+  X(DeviceGetPcieReplayCounter, (Handle, unsigned*)) \
+  X(DeviceGetNvLinkState, (Handle, unsigned, unsigned*)) \
+  X(DeviceGetComputeRunningProcesses_v3, (Handle, unsigned*, ProcessInfo*)) \
+  X(DeviceGetGraphicsRunningProcesses_v3, (Handle, unsigned*, ProcessInfo*)) \
+  X(DeviceGetFieldValues, (Handle, int, FieldValue*)) \
+  X(DeviceGetMigMode, (Handle, unsigned*, unsigned*)) \
+  X(DeviceGetMaxMigDeviceCount, (Handle, unsigned*)) \
+  X(DeviceGetMigDeviceHandleByIndex, (Handle, unsigned, Handle*)) \
+  X(DeviceGetSupportedEventTypes, (Handle, Wide*)) \
+  X(DeviceRegisterEvents, (Handle, Wide, EventSet)) \
+  X(EventSetCreate, (EventSet*)) \
+  X(EventSetFree, (EventSet)) \
+  X(EventSetWait_v2, (EventSet, EventData*, unsigned))
+// clang-format on
+
+// A function that the loaded library may lack, in which case calling it is an ordinary error.
+template <class Signature>
+struct Function;
+
+template <class... Args>
+struct Function<Status(Args...)> {
+  Status (*address)(Args...) = nullptr;
+
+  Status operator()(Args... args) const {
+    return address != nullptr ? address(args...) : kErrorFunctionNotFound;
+  }
+};
+
+struct Api {
+#define GPUTEND_MEMBER(name, parameters) Function<Status parameters> name;
+  GPUTEND_NVML_FUNCTIONS(GPUTEND_MEMBER)
+#undef GPUTEND_MEMBER
+  const char* (*ErrorString)(Status) = nullptr;
+};
+
+}  // namespace gputend::nvml
+// NOLINTEND(readability-identifier-naming)

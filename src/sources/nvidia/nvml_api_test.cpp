@@ -1,0 +1,130 @@
+#include "sources/nvidia/nvml_api.h"
+
+#include <gtest/gtest.h>
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+#include <type_traits>
+
+#include "model/sample.h"
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+namespace gputend::nvml {
+namespace {
+
+// What one of nvml.h's types is in our declarations.
+template <class T>
+struct Ours {
+  using Type = T;
+};
+template <class T>
+using OursT = typename Ours<T>::Type;
+
+template <class T>
+  requires(std::is_enum_v<T> && sizeof(T) == sizeof(unsigned))
+struct Ours<T> {
+  using Type = unsigned;
+};
+template <class T>
+struct Ours<T*> {
+  using Type = OursT<T>*;
+};
+template <class R, class... Args>
+struct Ours<R(Args...)> {
+  using Type = OursT<R>(OursT<Args>...);
+};
+
+#define SAME_STRUCT(theirs, ours) \
+  template <>                     \
+  struct Ours<theirs> {           \
+    using Type = ours;            \
+  }
+SAME_STRUCT(nvmlDevice_st, OpaqueDevice);
+SAME_STRUCT(nvmlEventSet_st, OpaqueEventSet);
+SAME_STRUCT(nvmlPciInfo_t, PciInfo);
+SAME_STRUCT(nvmlMemory_t, Memory);
+SAME_STRUCT(nvmlMemory_v2_t, MemoryV2);
+SAME_STRUCT(nvmlTemperature_t, Temperature);
+SAME_STRUCT(nvmlUtilization_t, Utilization);
+SAME_STRUCT(nvmlProcessInfo_t, ProcessInfo);
+SAME_STRUCT(nvmlFieldValue_t, FieldValue);
+SAME_STRUCT(nvmlEventData_t, EventData);
+
+TEST(NvmlApi, SignaturesAreTheHeaders) {
+#define CHECK(name, parameters) \
+  EXPECT_TRUE((std::is_same_v<Function<OursT<decltype(nvml##name)>>, decltype(Api::name)>)) << #name;
+  GPUTEND_NVML_FUNCTIONS(CHECK)
+#undef CHECK
+  EXPECT_TRUE((std::is_same_v<OursT<decltype(&nvmlErrorString)>, decltype(Api::ErrorString)>));
+}
+
+TEST(NvmlApi, ConstantsAreTheHeaders) {
+#define CHECK(name, value, original) EXPECT_EQ(name, static_cast<Wide>(original));
+  GPUTEND_NVML_CONSTANTS(CHECK)
+#undef CHECK
+  EXPECT_EQ(MemoryV2{}.version, nvmlMemory_v2);
+  EXPECT_EQ(Temperature{}.version, nvmlTemperature_v1);
+  EXPECT_EQ(kTextSize, NVML_DEVICE_NAME_V2_BUFFER_SIZE);
+}
+
+TEST(NvmlApi, ThrottleReasonsAreTheHeadersBits) {
+  using enum Throttle;
+  EXPECT_EQ(bit(kIdle), nvmlClocksEventReasonGpuIdle);
+  EXPECT_EQ(bit(kApplicationClocks), nvmlClocksEventReasonApplicationsClocksSetting);
+  EXPECT_EQ(bit(kPowerCap), nvmlClocksEventReasonSwPowerCap);
+  EXPECT_EQ(bit(kHardwareSlowdown), nvmlClocksThrottleReasonHwSlowdown);
+  EXPECT_EQ(bit(kSyncBoost), nvmlClocksEventReasonSyncBoost);
+  EXPECT_EQ(bit(kSoftwareThermal), nvmlClocksEventReasonSwThermalSlowdown);
+  EXPECT_EQ(bit(kHardwareThermal), nvmlClocksThrottleReasonHwThermalSlowdown);
+  EXPECT_EQ(bit(kPowerBrake), nvmlClocksThrottleReasonHwPowerBrakeSlowdown);
+  EXPECT_EQ(bit(kDisplayClocks), nvmlClocksEventReasonDisplayClockSetting);
+}
+
+// The structure's size, and the member's offset and size.
+#define LAYOUT(type, member) (std::array{sizeof(type), offsetof(type, member), sizeof(type::member)})
+#define CHECK(theirs, member) EXPECT_EQ(LAYOUT(theirs, member), LAYOUT(OursT<theirs>, member))
+
+TEST(NvmlApi, StructuresAreTheHeaders) {
+  // NOLINTBEGIN(bugprone-sizeof-expression)
+  CHECK(nvmlPciInfo_t, busIdLegacy);
+  CHECK(nvmlPciInfo_t, domain);
+  CHECK(nvmlPciInfo_t, bus);
+  CHECK(nvmlPciInfo_t, device);
+  CHECK(nvmlPciInfo_t, pciDeviceId);
+  CHECK(nvmlPciInfo_t, pciSubSystemId);
+  CHECK(nvmlPciInfo_t, busId);
+  CHECK(nvmlMemory_t, total);
+  CHECK(nvmlMemory_t, free);
+  CHECK(nvmlMemory_t, used);
+  CHECK(nvmlMemory_v2_t, version);
+  CHECK(nvmlMemory_v2_t, total);
+  CHECK(nvmlMemory_v2_t, reserved);
+  CHECK(nvmlMemory_v2_t, free);
+  CHECK(nvmlMemory_v2_t, used);
+  CHECK(nvmlTemperature_t, version);
+  CHECK(nvmlTemperature_t, sensorType);
+  CHECK(nvmlTemperature_t, temperature);
+  CHECK(nvmlUtilization_t, gpu);
+  CHECK(nvmlUtilization_t, memory);
+  CHECK(nvmlProcessInfo_t, pid);
+  CHECK(nvmlProcessInfo_t, usedGpuMemory);
+  CHECK(nvmlProcessInfo_t, gpuInstanceId);
+  CHECK(nvmlProcessInfo_t, computeInstanceId);
+  CHECK(nvmlFieldValue_t, fieldId);
+  CHECK(nvmlFieldValue_t, scopeId);
+  CHECK(nvmlFieldValue_t, timestamp);
+  CHECK(nvmlFieldValue_t, latencyUsec);
+  CHECK(nvmlFieldValue_t, valueType);
+  CHECK(nvmlFieldValue_t, nvmlReturn);
+  CHECK(nvmlFieldValue_t, value);
+  CHECK(nvmlEventData_t, device);
+  CHECK(nvmlEventData_t, eventType);
+  CHECK(nvmlEventData_t, eventData);
+  CHECK(nvmlEventData_t, gpuInstanceId);
+  CHECK(nvmlEventData_t, computeInstanceId);
+  // NOLINTEND(bugprone-sizeof-expression)
+}
+
+}  // namespace
+}  // namespace gputend::nvml

@@ -1,0 +1,99 @@
+#include "sources/reader.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <set>
+
+#include "sources/wire.h"
+
+namespace gputend {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A storm of events must not become a storm of samples.
+constexpr auto kLeastSampleGap = 50ms;
+
+void send_packet(std::string_view packet) {
+  ::send(kReaderSocket, packet.data(), packet.size(), MSG_NOSIGNAL);
+}
+void send(const Report& report) { send_packet(encode(report)); }
+
+// Encoded in advance, since a signal handler cannot allocate.
+thread_local std::string_view last_words;
+
+void on_fatal_signal(int signal) {
+  if (!last_words.empty()) send_packet(last_words);
+  static_cast<void>(std::raise(signal));
+}
+
+void name_the_gpu_on_a_crash() {
+  struct sigaction action{};
+  action.sa_handler = on_fatal_signal;
+  action.sa_flags = static_cast<int>(SA_RESETHAND);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL}) ::sigaction(signal, &action, nullptr);
+}
+
+// All threads keep to one beat, so that the agent wakes once for all of their samples.
+[[noreturn]] void watch_gpu(Driver& driver, PciAddress pci, Instant first_beat, Duration interval) {
+  const auto crash_report = encode(Crashed{.reason = "", .while_reading = pci});
+  last_words = crash_report;
+  Sampler sampler(pci, driver.open(pci));
+  std::vector<Report> reports;
+  bool signalled = false;
+  for (int round = 0;; round = (round + 1) % kThoroughEvery) {
+    sampler.sample(reports, signalled || round == 0);
+    for (const auto& report : reports) send(report);
+    reports.clear();
+
+    const auto sampled = Clock::now();
+    auto next = first_beat + (((sampled - first_beat) / interval) + 1) * interval;
+    signalled = false;
+    while (Clock::now() < next) {
+      if (const auto event = sampler.device().wait(next)) send(*event);
+      if (Clock::now() >= next) break;
+      signalled = true;
+      next = std::min(next, sampled + kLeastSampleGap);
+    }
+  }
+}
+
+[[noreturn]] void watch_driver(Driver& driver, Duration interval, const std::vector<PciAddress>& skipped) {
+  const auto first_beat = Clock::now();
+  // A thread is never replaced, so stuck ones cannot pile up; one whose GPU has gone waits for its return.
+  std::set<PciAddress> watched(skipped.begin(), skipped.end());
+  while (true) {
+    const auto listing = driver.list();
+    if (const auto* unavailable = std::get_if<Unavailable>(&listing)) {
+      send(*unavailable);
+      ::_exit(0);  // A new process sees a new library.
+    }
+    const auto& listed = std::get<Listed>(listing);
+    send(listed);
+    for (const auto pci : listed.gpus) {
+      if (watched.insert(pci).second)
+        std::thread(watch_gpu, std::ref(driver), pci, first_beat, interval).detach();
+    }
+    const auto period = interval * kThoroughEvery;
+    std::this_thread::sleep_until(first_beat + (((Clock::now() - first_beat) / period) + 1) * period);
+  }
+}
+
+}  // namespace
+
+void run_reader(Driver& driver, Duration interval, const std::vector<PciAddress>& skipped) {
+  ::prctl(PR_SET_NAME, "gputend-reader");
+  name_the_gpu_on_a_crash();
+  std::thread(watch_driver, std::ref(driver), interval, std::cref(skipped)).detach();
+  // This thread never enters the driver, so it is always free to notice that the agent has gone.
+  pollfd agent{.fd = kReaderSocket, .events = POLLIN, .revents = 0};
+  while (::poll(&agent, 1, -1) <= 0) continue;
+  ::_exit(0);
+}
+
+}  // namespace gputend

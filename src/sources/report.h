@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "model/event.h"
+#include "model/identity.h"
+#include "model/sample.h"
+
+// What a source tells the agent.
+namespace gputend {
+
+// The driver works, and these are its GPUs.
+struct Listed {
+  DriverInfo driver;
+  std::vector<PciAddress> gpus;
+};
+
+// The driver is missing or does not start.
+struct Unavailable {
+  std::string reason;
+  bool hardware_present = false;  // the PCI bus has a GPU of this vendor all the same
+};
+
+// The process that reads the driver ended unasked.
+struct Crashed {
+  std::string reason;
+  std::optional<PciAddress> while_reading;
+};
+
+struct Sampled {
+  PciAddress pci;
+  Sample sample;
+};
+
+// The driver answered with an error.
+struct Unread {
+  PciAddress pci;
+  std::string reason;
+  bool lost = false;  // the error says so; any other may pass
+};
+
+using Report = std::variant<Listed, Unavailable, Crashed, Identity, Sampled, Unread, Event>;
+
+}  // namespace gputend

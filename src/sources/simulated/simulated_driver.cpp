@@ -1,0 +1,159 @@
+#include "sources/simulated/simulated_driver.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+
+namespace gputend {
+namespace {
+
+struct Machine {
+  std::string_view name;
+  Vendor vendor;
+  std::string_view model;
+  int gpus;
+  std::uint64_t memory_gib;
+  double watts;
+  double core_mhz;
+  double memory_mhz;
+  double pcie_generation;
+  int links;
+  int partitions;
+};
+
+// clang-format off
+constexpr auto kMachines = std::to_array<Machine>({
+    {"hgx-h100",   Vendor::kNvidia, "NVIDIA H100 80GB HBM3",    8,  80, 700, 1980, 2619, 5, 18, 0},
+    {"dgx1-v100",  Vendor::kNvidia, "Tesla V100-SXM2-32GB",     8,  32, 300, 1530,  877, 3,  6, 0},
+    {"dgx2-v100",  Vendor::kNvidia, "Tesla V100-SXM3-32GB",    16,  32, 350, 1597,  958, 3,  6, 0},
+    {"pcie-pairs", Vendor::kNvidia, "NVIDIA A100 80GB PCIe",    8,  80, 300, 1410, 1512, 4, 12, 0},
+    {"a100-mig",   Vendor::kNvidia, "NVIDIA A100-SXM4-40GB",    8,  40, 400, 1410, 1215, 4, 12, 7},
+    {"mi300x",     Vendor::kAmd,    "AMD Instinct MI300X OAM",  8, 192, 750, 2100, 1300, 5,  7, 1},
+    {"mi300x-cpx", Vendor::kAmd,    "AMD Instinct MI300X OAM",  8, 192, 750, 2100, 1300, 5,  7, 8},
+});
+// clang-format on
+
+constexpr int kBusStep = 0x0e;
+
+class SimulatedDevice final : public Device {
+ public:
+  SimulatedDevice(const Machine& machine, PciAddress pci)
+      : machine_(machine), pci_(pci), number_((pci.bus / kBusStep) - 1) {}
+
+  std::variant<Sample, Unread> sample(bool /*thorough*/) override {
+    using enum Reading;
+    // Jobs come and go in waves of a few minutes, differently on each GPU; heat lags behind the load.
+    const double seconds =
+        std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+    const auto load_at = [&](double time) {
+      return std::clamp(
+          0.6 + (0.7 * std::sin((time / (23 + (3 * number_))) + number_)) + (0.05 * std::sin(time)), 0.0,
+          1.0);
+    };
+    const double load = std::round(100 * load_at(seconds)) / 100;
+    const double heat = std::round(31 + (number_ % 4) + (38 * load_at(seconds - 5)));
+    const double watts = std::round(machine_.watts * (0.11 + (0.85 * load)));
+    joules_ += watts * std::max(0.0, seconds - last_seconds_.value_or(seconds));
+    last_seconds_ = seconds;
+    const auto memory = static_cast<double>(machine_.memory_gib << 30U);
+    const double used = std::floor(memory * 0.9 * std::ceil(4 * load) / 4);
+
+    Sample sample;
+    for (const auto& [reading, value] : std::initializer_list<std::pair<Reading, double>>{
+             {kTemperature, heat},
+             {kSlowdownTemperature, 89},
+             {kShutdownTemperature, 95},
+             {kMemoryTemperature, heat + 5},
+             {kMemoryTemperatureLimit, 95},
+             {kPower, watts},
+             {kPowerLimit, machine_.watts},
+             {kEnergy, std::round(joules_)},
+             {kCoreClock, 1e6 * (load > 0 ? machine_.core_mhz : 345)},
+             {kMemoryClock, 1e6 * machine_.memory_mhz},
+             {kUtilization, load},
+             {kMemoryUtilization, std::round(55 * load) / 100},
+             {kMemoryUsed, used},
+             {kMemoryFree, memory - used},
+             {kEccCorrectable, 0},
+             {kEccUncorrectable, 0},
+             {kPcieGeneration, machine_.pcie_generation},
+             {kPcieMaxGeneration, machine_.pcie_generation},
+             {kPcieWidth, 16},
+             {kPcieMaxWidth, 16},
+             {kPcieReplays, 0}}) {
+      sample.readings.set(reading, value);
+    }
+    sample.throttling.set(Throttle::kIdle, load == 0);
+    sample.throttling.set(Throttle::kPowerCap, load == 1);
+    for (int link = 0; link < machine_.links; ++link) sample.links.push_back({.index = link, .up = true});
+    return sample;
+  }
+
+  Identity identify() override {
+    const bool nvidia = machine_.vendor == Vendor::kNvidia;
+    const auto tail = fmt::format("51300000-0000-4000-8000-{:012}", number_);
+    Identity identity{
+        .vendor = machine_.vendor,
+        .pci = pci_,
+        .uuid = nvidia ? "GPU-" + tail : tail,
+        .model = std::string(machine_.model),
+        .serial = fmt::format("SIMULATED{:04}", number_),
+        .numa = 2 * number_ / machine_.gpus,
+        .memory_total_bytes = machine_.memory_gib << 30U,
+    };
+    for (int part = 0; part < machine_.partitions; ++part) {
+      const auto amd_id = part == 0 ? pci_.str() : fmt::format("amdgpu_xcp_{}", (7 * number_) + part - 1);
+      identity.partitions.push_back({
+          .id = nvidia ? fmt::format("MIG-5130000{}{}", part, tail.substr(8)) : amd_id,
+          .memory_bytes = (machine_.memory_gib << 30U) / (machine_.partitions == 1 ? 1 : 8),
+      });
+    }
+    return identity;
+  }
+
+ private:
+  const Machine& machine_;
+  PciAddress pci_;
+  int number_;
+  double joules_ = 0;
+  std::optional<double> last_seconds_;
+};
+
+class SimulatedDriver final : public Driver {
+ public:
+  explicit SimulatedDriver(const Machine& machine) : machine_(machine) {}
+
+  std::variant<Listed, Unavailable> list() override {
+    Listed listed{.driver = {.version = "simulated"}};
+    for (int gpu = 1; gpu <= machine_.gpus; ++gpu)
+      listed.gpus.push_back({.bus = static_cast<std::uint8_t>(gpu * kBusStep)});
+    return listed;
+  }
+
+  std::unique_ptr<Device> open(PciAddress pci) override {
+    return std::make_unique<SimulatedDevice>(machine_, pci);
+  }
+
+ private:
+  const Machine& machine_;
+};
+
+}  // namespace
+
+Result<Simulation> simulate(std::string_view machine) {
+  const auto* const found = std::ranges::find(kMachines, lower(machine), &Machine::name);
+  if (found == kMachines.end()) {
+    return fail("cannot simulate \"{}\": the machines are {}", machine, join(simulated_machines(), ", "));
+  }
+  return Simulation{.vendor = found->vendor, .driver = std::make_unique<SimulatedDriver>(*found)};
+}
+
+std::vector<std::string> simulated_machines() {
+  std::vector<std::string> names;
+  names.reserve(kMachines.size());
+  for (const auto& machine : kMachines) names.emplace_back(machine.name);
+  return names;
+}
+
+}  // namespace gputend

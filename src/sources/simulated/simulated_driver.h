@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "sources/driver.h"
+
+namespace gputend {
+
+struct Simulation {
+  Vendor vendor;
+  std::unique_ptr<Driver> driver;
+};
+
+// A healthy node with moving, plausible readings, for trying gputend out. It shares no code with the real
+// drivers and proves nothing about them.
+Result<Simulation> simulate(std::string_view machine);
+
+std::vector<std::string> simulated_machines();
+
+}  // namespace gputend

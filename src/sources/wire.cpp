@@ -1,0 +1,45 @@
+#include "sources/wire.h"
+
+#include <boost/pfr/core.hpp>
+#include <cereal/archives/binary.hpp>
+#include <cereal/types/optional.hpp>
+#include <cereal/types/string.hpp>
+#include <cereal/types/variant.hpp>
+#include <cereal/types/vector.hpp>
+
+#include <sstream>
+
+namespace gputend {
+
+// Found by cereal for every type of ours. Members are enumerated, so a new one cannot be forgotten.
+template <class Archive, class T>
+  requires(std::is_aggregate_v<T> || std::is_same_v<T, Readings>)
+void serialize(Archive& archive, T& value) {  // NOLINT(misc-use-internal-linkage): found by ADL
+  if constexpr (std::is_same_v<T, Readings>) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    archive(cereal::binary_data(&value, sizeof value));
+  } else {
+    boost::pfr::for_each_field(value, [&](auto& member) { archive(member); });
+  }
+}
+
+std::string encode(const Report& report) {
+  std::ostringstream packet;
+  cereal::BinaryOutputArchive archive(packet);
+  archive(report);
+  return std::move(packet).str();
+}
+
+Result<Report> decode(std::string_view packet) {
+  try {
+    std::istringstream input{std::string(packet)};
+    cereal::BinaryInputArchive archive(input);
+    Report report;
+    archive(report);
+    return report;
+  } catch (const std::exception& error) {
+    return fail("cannot decode a report: {}", error.what());
+  }
+}
+
+}  // namespace gputend

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "sources/report.h"
+
+// Reports between the reader process and the agent, one packet each. Both run the same executable, so the
+// encoding is private and has no version.
+namespace gputend {
+
+inline constexpr std::size_t kLargestPacket = std::size_t{192} * 1024;
+
+std::string encode(const Report& report);
+Result<Report> decode(std::string_view packet);
+
+}  // namespace gputend
