@@ -1,0 +1,67 @@
+#include "store/sqlite.h"
+
+#include <sqlite3.h>
+
+namespace gputend::sql {
+
+std::string Row::text() {
+  const auto* const text = sqlite3_column_text(statement_, column_++);
+  return text != nullptr ? reinterpret_cast<const char*>(text) : "";
+}
+
+std::optional<double> Row::real() {
+  const int column = column_++;
+  if (sqlite3_column_type(statement_, column) == SQLITE_NULL) return std::nullopt;
+  return sqlite3_column_double(statement_, column);
+}
+
+std::optional<std::int64_t> Row::next_integer() {
+  const int column = column_++;
+  if (sqlite3_column_type(statement_, column) == SQLITE_NULL) return std::nullopt;
+  return sqlite3_column_int64(statement_, column);
+}
+
+Database::Database(const Path& file, bool writable) : handle_(nullptr, sqlite3_close) {
+  sqlite3* handle = nullptr;
+  const int flags = writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
+  const int status = sqlite3_open_v2(file.c_str(), &handle, flags, nullptr);
+  handle_.reset(handle);
+  check(status);
+  sqlite3_busy_timeout(handle, 200);
+  // A user who may not write in the directory can read the database only while its log files exist.
+  int keep = 1;
+  sqlite3_file_control(handle, "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
+}
+
+void Database::script(const std::string& sql) {
+  check(sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+void Database::run(const std::string& sql, const std::vector<Parameter>& parameters,
+                   const std::function<void(Row)>& each_row) {
+  sqlite3_stmt* statement = nullptr;
+  check(sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &statement, nullptr));
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
+  int place = 0;
+  for (const auto& [value] : parameters) {
+    ++place;
+    if (const auto* integer = std::get_if<std::int64_t>(&value))
+      check(sqlite3_bind_int64(statement, place, *integer));
+    if (const auto* real = std::get_if<double>(&value)) check(sqlite3_bind_double(statement, place, *real));
+    if (const auto* text = std::get_if<std::string>(&value)) {
+      check(sqlite3_bind_text(statement, place, text->c_str(), -1, nullptr));
+    }
+  }
+  int status = SQLITE_OK;
+  while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
+    if (each_row) each_row(Row(statement));
+  }
+  if (status != SQLITE_DONE) check(status);
+}
+
+void Database::check(int status) const {
+  if (status == SQLITE_OK) return;
+  throw Exception(sqlite3_errmsg(handle_.get()), status == SQLITE_CORRUPT || status == SQLITE_NOTADB);
+}
+
+}  // namespace gputend::sql

@@ -1,0 +1,91 @@
+#include "store/store.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cerrno>
+
+#include "store/schema.h"
+
+namespace gputend {
+
+Store::Store(Path file) : file_(std::move(file)) {}
+Store::Store(Store&&) noexcept = default;
+Store& Store::operator=(Store&&) noexcept = default;
+Store::~Store() = default;
+
+Result<> Store::lock() {
+  if (lock_) return {};
+  std::error_code ignored;
+  std::filesystem::create_directories(file_.parent_path(), ignored);
+  // Closed to other users, who could otherwise hold the lock against the agent.
+  Fd lock(::open((file_.string() + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (lock && ::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    return fail("cannot use {}: another agent is using it", file_.string());
+  }
+  lock_ = std::move(lock);
+  return {};
+}
+
+void Store::open() {
+  database_ = std::make_unique<sql::Database>(file_, /*writable=*/true);
+  schema::migrate(*database_);
+  // A commit reaches the kernel at once, so it survives the agent, without waiting for the disk.
+  database_->script(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 256");
+}
+
+bool Store::keep_aside() {
+  const auto aside = fmt::format("{}.corrupt-{}", file_.string(), wall_now().time_since_epoch().count());
+  if (std::rename(file_.c_str(), aside.c_str()) != 0) return false;
+  for (const std::string suffix : {"-wal", "-shm"}) {
+    static_cast<void>(std::rename((file_.string() + suffix).c_str(), (aside + suffix).c_str()));
+  }
+  kept_aside_ = aside;
+  return true;
+}
+
+template <class Use>
+Result<> Store::with_database(std::string_view verb, const Use& use) {
+  GPUTEND_TRY(lock());
+  for (bool first_try = true;; first_try = false) {
+    try {
+      if (!database_) open();
+      use(*database_);
+      return {};
+    } catch (const sql::Exception& error) {
+      database_.reset();
+      if (!error.corrupt || !first_try || !keep_aside())
+        return fail("cannot {} {}: {}", verb, file_.string(), error.what());
+    }
+  }
+}
+
+Result<NodeRecord> Store::load() {
+  NodeRecord record;
+  const auto loaded =
+      with_database("open", [&](sql::Database& database) { record = schema::read(database); });
+  if (loaded) return record;
+  // What cannot be written may still be read.
+  return read_only(file_);
+}
+
+Result<> Store::save(const NodeRecord& record) {
+  return with_database("write", [&](sql::Database& database) {
+    database.script("BEGIN IMMEDIATE");
+    schema::write(database, record);
+    database.script("COMMIT");
+  });
+}
+
+Result<NodeRecord> Store::read_only(const Path& file) {
+  if (!present(file) && errno != EACCES) return NodeRecord{};
+  try {
+    sql::Database database(file, /*writable=*/false);
+    return schema::read(database);
+  } catch (const sql::Exception& error) {
+    return fail("cannot read {}: {}", file.string(), error.what());
+  }
+}
+
+}  // namespace gputend
