@@ -1,0 +1,70 @@
+#include "agent/announce.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/log.h"
+
+namespace gputend {
+namespace {
+
+bool has_fault(const std::vector<Fault>& faults, const Fault& fault) {
+  return std::ranges::any_of(faults, [&](const Fault& other) {
+    return other.rule == fault.rule && other.subject == fault.subject && other.injected == fault.injected;
+  });
+}
+
+void announce_gpu(const GpuState& before, const GpuState& after) {
+  const auto name = fmt::format("GPU {} ({})", after.index, after.identity.id());
+  if (after.answered && !before.answered)
+    log::info("{} is {} at {}", name, after.identity.model, after.identity.pci.str());
+  for (const auto& fault : after.faults) {
+    if (has_fault(before.faults, fault)) continue;
+    log::warn("{}: {}{}: {}", name, fault.injected ? "injected " : "", fault.rule, fault.detail);
+  }
+  for (const auto& fault : before.faults) {
+    if (!has_fault(after.faults, fault)) log::info("{}: {} is over", name, fault.rule);
+  }
+  if (before.health != after.health) log::info("{} is now {}", name, name_of(after.health));
+}
+
+void announce_driver(const DriverState& before, const DriverState& after) {
+  const auto vendor = name_of(after.vendor);
+  if (after.settled && !after.unavailable_because.empty() &&
+      (!before.settled || before.unavailable_because != after.unavailable_because)) {
+    log::write(after.expected ? "warning" : "info",
+               fmt::format("no {} GPUs for now: {}", vendor, after.unavailable_because));
+  }
+  if (!after.info.warning.empty() && before.info.warning != after.info.warning) {
+    log::warn("{} driver: {}", vendor, after.info.warning);
+  }
+  if (after.fault && after.fault != before.fault)
+    log::warn("{} {}: {}", vendor, after.fault->rule, after.fault->detail);
+  if (before.fault && !after.fault) log::info("{} {} is over", vendor, before.fault->rule);
+}
+
+}  // namespace
+
+bool verdicts_differ(const Snapshot& before, const Snapshot& after) {
+  const auto of_gpu = [](const GpuState& gpu) {
+    return std::tie(gpu.index, gpu.health, gpu.answered, gpu.faults, gpu.identity);
+  };
+  const auto of_driver = [](const DriverState& driver) {
+    return std::tie(driver.settled, driver.fault, driver.unavailable_because, driver.info);
+  };
+  return !std::ranges::equal(before.gpus, after.gpus, {}, of_gpu, of_gpu) ||
+         !std::ranges::equal(before.drivers, after.drivers, {}, of_driver, of_driver);
+}
+
+void announce(const Snapshot& before, const Snapshot& after) {
+  for (const auto& driver : after.drivers) {
+    const auto* const earlier = before.driver(driver.vendor);
+    announce_driver(earlier != nullptr ? *earlier : DriverState{}, driver);
+  }
+  for (const auto& gpu : after.gpus) {
+    const auto earlier = std::ranges::find(before.gpus, gpu.index, &GpuState::index);
+    announce_gpu(earlier != before.gpus.end() ? *earlier : GpuState{}, gpu);
+  }
+}
+
+}  // namespace gputend

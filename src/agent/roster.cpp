@@ -1,0 +1,82 @@
+#include "agent/roster.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+
+namespace gputend::roster {
+
+void enrol(NodeRecord& record, Vendor vendor, const std::vector<PciAddress>& listed) {
+  std::set<PciAddress> added;
+  for (const auto pci : listed) {
+    const auto known = record.slots.find(pci);
+    if (known == record.slots.end()) {
+      added.insert(pci);
+    } else {
+      if (known->second.identity.vendor != vendor) known->second.identity = {.vendor = vendor, .pci = pci};
+      known->second.boot_id = record.boot_id;
+    }
+  }
+  for (const auto pci : added) {
+    Slot slot{.index = kUnnumbered, .identity = {.vendor = vendor, .pci = pci}, .boot_id = record.boot_id};
+    const auto vacated = std::ranges::find_if(record.slots, [&](const auto& entry) {
+      return entry.second.identity.vendor == vendor && entry.second.boot_id != record.boot_id;
+    });
+    if (vacated != record.slots.end()) {
+      slot.index = vacated->second.index;
+      record.slots.erase(vacated);
+    }
+    record.slots[pci] = slot;
+  }
+}
+
+void identify(NodeRecord& record, Identity identity) {
+  auto& known = record.slots.at(identity.pci).identity;
+  // One failed read must not turn a card into a stranger with a clean record.
+  if (identity.uuid.empty()) identity.uuid = known.uuid;
+
+  const auto other = std::ranges::find_if(record.slots, [&](const auto& entry) {
+    return entry.first != identity.pci && !identity.uuid.empty() &&
+           entry.second.identity.uuid == identity.uuid;
+  });
+  if (other != record.slots.end()) {
+    const auto& rival = other->second.identity;
+    if (other->second.confirmed || (known.uuid.empty() && !known.model.empty())) {
+      identity.uuid.clear();  // Virtual functions of one chip share its serial number.
+    } else {
+      other->second.identity = {.vendor = rival.vendor, .pci = rival.pci};  // The card has moved here.
+    }
+  }
+  known = std::move(identity);
+  record.slots.at(known.pci).confirmed = true;
+}
+
+void number(NodeRecord& record) {
+  for (auto& [pci, slot] : record.slots) {
+    for (int index = 0; slot.index == kUnnumbered; ++index) {
+      const auto taken = [&](const auto& entry) { return entry.second.index == index; };
+      if (std::ranges::none_of(record.slots, taken)) slot.index = index;
+    }
+  }
+}
+
+void forget_departed(NodeRecord& record) {
+  std::set<std::string> seated;
+  for (const auto& [pci, slot] : record.slots) seated.insert(slot.identity.id());
+  std::erase_if(record.health, [&](const auto& entry) { return !seated.contains(entry.first); });
+}
+
+Result<PciAddress> find(const NodeRecord& record, std::string_view gpu) {
+  const auto index = parse_integer<unsigned>(gpu);
+  const auto address = PciAddress::parse(gpu);
+  for (const auto& [pci, slot] : record.slots) {
+    if (slot.index == kUnnumbered) continue;
+    if (index == static_cast<unsigned>(slot.index) || address == pci ||
+        lower(slot.identity.id()) == lower(trim(gpu)))
+      return pci;
+  }
+  return fail("no GPU has the index, UUID or PCI address \"{}\"", gpu);
+}
+
+}  // namespace gputend::roster

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "model/record.h"
+
+// Which card sits in which PCI slot, under which index. An index stays with its slot, health with its card.
+namespace gputend::roster {
+
+inline constexpr int kUnnumbered = -1;
+
+// Notes the slots that a driver lists. New ones are unnumbered, unless they take the place of one that has
+// not been seen in this boot: a cloud machine can come back with its GPUs at other addresses.
+void enrol(NodeRecord& record, Vendor vendor, const std::vector<PciAddress>& listed);
+
+// Notes which card answered in a slot.
+void identify(NodeRecord& record, Identity identity);
+
+// Gives each new slot the lowest free index, in PCI order.
+void number(NodeRecord& record);
+
+// Drops the health of cards that are in no slot.
+void forget_departed(NodeRecord& record);
+
+// By index, UUID or PCI address.
+Result<PciAddress> find(const NodeRecord& record, std::string_view gpu);
+
+}  // namespace gputend::roster

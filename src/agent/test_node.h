@@ -1,0 +1,112 @@
+#pragma once
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+#include "agent/node.h"
+
+namespace gputend {
+
+// For tests: a Node with a clock of its own and a driver that reports once a second. The cards are a string
+// with a letter, the UUID, for each slot and a dot for an empty one; no cards at all is a missing driver.
+class TestNode {
+ public:
+  explicit TestNode(const std::string& cards, HealthPolicy policy = {}) {
+    settings_ = {.boot_id = "1", .interval = std::chrono::seconds(1), .policy = std::move(policy)};
+    restart(cards);
+  }
+
+  static PciAddress address(int slot) { return {.bus = static_cast<std::uint8_t>(slot + 1)}; }
+
+  void restart(const std::string& cards) {
+    auto remembered = node_ ? node_->record() : NodeRecord{};
+    for (auto& [pci, slot] : remembered.slots) slot.confirmed = false;
+    node_.emplace(settings_, std::vector{Vendor::kNvidia}, remembered, now);
+    insert(cards);
+    pass(std::chrono::seconds(1));
+  }
+
+  void reboot(const std::string& cards) {
+    settings_.boot_id += "1";
+    samples.clear();
+    silent_.clear();
+    restart(cards);
+  }
+
+  void insert(const std::string& cards) { cards_ = cards; }
+  void set(int slot, Reading reading, double value) { samples[slot].readings.set(reading, value); }
+  void silence(int slot, bool silent = true) {
+    silent ? void(silent_.insert(slot)) : void(silent_.erase(slot));
+  }
+  void report(const Report& report) { node_->apply(Vendor::kNvidia, report, now); }
+
+  void pass(std::chrono::seconds time) {
+    for (; time.count() > 0; --time) {
+      now += std::chrono::seconds(1);
+      report_all();
+      judge();
+    }
+  }
+
+  void judge() {
+    snapshot = node_->judge({now, WallTime(std::chrono::floor<std::chrono::seconds>(now - Instant()))});
+  }
+  void inject(int index, const Drill& drill) { apply(node_->inject(std::to_string(index), drill)); }
+  void clear(int index) { apply(node_->clear(std::to_string(index))); }
+
+  const NodeRecord& record() const { return node_->record(); }
+  const GpuState& gpu(int index) const {
+    const auto found = std::ranges::find(snapshot.gpus, index, &GpuState::index);
+    return snapshot.gpus.at(static_cast<std::size_t>(found - snapshot.gpus.begin()));
+  }
+
+  // H, D or U for each GPU.
+  std::string healths() const {
+    std::string letters;
+    for (const auto& state : snapshot.gpus) letters += "HDU"[static_cast<int>(state.health)];
+    return letters;
+  }
+
+  std::multiset<std::string> rules(int index) const {
+    std::multiset<std::string> names;
+    for (const auto& fault : gpu(index).faults) names.insert(fault.rule);
+    return names;
+  }
+
+  Instant now = Instant() + std::chrono::hours(1);
+  Snapshot snapshot;
+  std::map<int, Sample> samples;
+
+ private:
+  void apply(const Result<int>& outcome) {
+    if (!outcome) throw std::runtime_error(outcome.error().message);
+    judge();
+  }
+
+  void report_all() {
+    if (cards_.empty()) {
+      report(Unavailable{.reason = "not loaded"});
+      return;
+    }
+    Listed listed;
+    for (int slot = 0; const char card : cards_) {
+      if (card != '.') listed.gpus.push_back(address(slot));
+      ++slot;
+    }
+    report(listed);
+    for (const auto pci : listed.gpus) {
+      const int slot = pci.bus - 1;
+      if (silent_.contains(slot)) continue;
+      report(Identity{.pci = pci, .uuid = cards_.substr(pci.bus - 1U, 1), .model = "Test"});
+      report(Sampled{.pci = pci, .sample = samples[slot]});
+    }
+  }
+
+  NodeSettings settings_;
+  std::optional<Node> node_;
+  std::string cards_;
+  std::set<int> silent_;
+};
+
+}  // namespace gputend

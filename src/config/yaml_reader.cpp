@@ -1,0 +1,75 @@
+#include "config/yaml_reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+namespace gputend {
+
+void Value::keys(const std::vector<Key>& known) const {
+  if (node_.IsNull()) return;
+  if (!node_.IsMap()) reject("lines of \"key: value\"");
+  std::set<std::string> seen;
+  for (const auto& entry : node_) {
+    const auto name = entry.first.Scalar();
+    const auto mark = entry.first.Mark();
+    const auto key = std::ranges::find(known, lower(name), [](const Key& k) { return lower(k.name); });
+    if (key == known.end()) {
+      std::vector<std::string> names(known.size());
+      std::ranges::transform(known, names.begin(), &Key::name);
+      throw YAML::ParserException(mark,
+                                  fmt::format("unknown key \"{}\"{}; the nearest valid key is \"{}\"", name,
+                                              path_.empty() ? "" : " in " + path_, nearest(name, names)));
+    }
+    const auto path = path_.empty() ? key->name : path_ + "." + key->name;
+    if (!seen.insert(key->name).second) throw YAML::ParserException(mark, path + " is set twice");
+    key->read(Value(entry.second, path, mark));
+  }
+}
+
+std::vector<Value> Value::items() const {
+  if (!node_.IsSequence()) return {*this};
+  std::vector<Value> values;
+  for (const auto& item : node_) values.emplace_back(item, path_, item.Mark());
+  return values;
+}
+
+std::string Value::text() const {
+  if (!node_.IsScalar()) reject("a single value");
+  return std::string(trim(node_.Scalar()));
+}
+
+std::string Value::absolute_path() const {
+  if (!text().starts_with('/')) reject("an absolute path");
+  return text();
+}
+
+bool Value::boolean() const {
+  bool value = false;
+  if (!YAML::convert<bool>::decode(YAML::Node(lower(text())), value)) reject("true or false");
+  return value;
+}
+
+std::uint64_t Value::count() const {
+  const auto value = parse_integer(text());
+  if (!value) reject("a whole number, 0 or more");
+  return *value;
+}
+
+Duration Value::duration(Duration least, Duration most) const {
+  const auto value = parse_duration(text());
+  if (!value || *value < least || *value > most) {
+    reject(fmt::format("a time from {} to {}, with its unit", format_duration(least), format_duration(most)));
+  }
+  return *value;
+}
+
+void Value::reject(const std::string& expected, const std::string& suggestion) const {
+  auto message = fmt::format("{} must be {}", path_.empty() ? "the file" : path_, expected);
+  if (node_.IsScalar()) message += fmt::format(", not \"{}\"", node_.Scalar().substr(0, 80));
+  if (!suggestion.empty()) message += fmt::format("; the nearest is \"{}\"", suggestion);
+  throw YAML::ParserException(mark_, message);
+}
+
+}  // namespace gputend

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <yaml-cpp/yaml.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+#include "base/time.h"
+#include "model/names.h"
+
+namespace gputend {
+
+// A value in the configuration file. Every reader throws YAML::ParserException with the place and the cause,
+// as yaml-cpp itself does, and parse_config catches both.
+class Value {
+ public:
+  Value(const YAML::Node& node, std::string path, YAML::Mark mark)
+      : node_(node), path_(std::move(path)), mark_(mark) {}
+
+  struct Key {
+    std::string name;
+    std::function<void(const Value&)> read;
+  };
+  // A mapping with no keys but these, each at most once. An empty value is an empty mapping.
+  void keys(const std::vector<Key>& known) const;
+
+  // The items of a list, or the value itself.
+  std::vector<Value> items() const;
+
+  std::string text() const;
+  std::string absolute_path() const;
+  bool boolean() const;
+  std::uint64_t count() const;
+  Duration duration(Duration least, Duration most) const;
+
+  template <class Enum>
+  Enum choice() const {
+    if (const auto value = from_name<Enum>(lower(text()))) return *value;
+    const auto names = names_of<Enum>();
+    reject("one of " + join(names, ", "), nearest(text(), names));
+  }
+
+  [[noreturn]] void reject(const std::string& expected, const std::string& suggestion = "") const;
+
+ private:
+  YAML::Node node_;
+  std::string path_;
+  YAML::Mark mark_;
+};
+
+}  // namespace gputend
