@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.25)
+project(gputend VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+option(GPUTEND_TESTS "Build the tests" ON)
+set(GPUTEND_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+set(GPUTEND_NVML_INCLUDE "" CACHE PATH "The directory of the real nvml.h, which only the tests need")
+
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Werror -Wno-missing-field-initializers
+                    -ffunction-sections -fdata-sections -fstack-protector-strong)
+add_compile_definitions(GPUTEND_VERSION="${PROJECT_VERSION}" GPUTEND_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
+add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:-z,relro,-z,now)
+if(GPUTEND_SANITIZE)
+  add_compile_options(-fsanitize=${GPUTEND_SANITIZE} -fno-sanitize-recover=all -g1 -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${GPUTEND_SANITIZE})
+else()
+  add_compile_options(-O2 -D_FORTIFY_SOURCE=2)
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/folders.cmake)
+
+# What each folder may use; tools/check_layers.py holds the includes to these lines.
+gputend_folder(base LIBRARIES fmt::fmt tl::expected Boost::headers nlohmann_json::nlohmann_json Threads::Threads)
+gputend_folder(model USES base)
+gputend_folder(health USES base model)
+gputend_folder(sources USES base model LIBRARIES pugixml::pugixml ${CMAKE_DL_LIBS})
+gputend_folder(config USES base model LIBRARIES yaml-cpp)
+gputend_folder(store USES base model LIBRARIES SQLite::SQLite3)
+gputend_folder(agent USES base model health sources config store)
+gputend_folder(http USES base LIBRARIES OpenSSL::SSL)
+gputend_folder(rpc USES base LIBRARIES grpc)
+gputend_folder(metrics USES base model LIBRARIES ${PROMETHEUS_CORE})
+gputend_folder(control USES base model http agent/agent_api.h)
+gputend_folder(kubernetes USES base model http rpc agent/agent_api.h LIBRARIES yaml-cpp kubernetes_proto)
+gputend_folder(cli USES base model health sources config store agent http metrics control kubernetes
+               LIBRARIES CLI11::CLI11)
+
+add_executable(gputend src/cli/main.cpp)
+target_link_libraries(gputend PRIVATE gputend_cli)
+install(TARGETS gputend)
+
+if(GPUTEND_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,28 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Boost 1.81 REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(SQLite3 REQUIRED)
+foreach(package CLI11 fmt nlohmann_json pugixml tl-expected yaml-cpp)
+  find_package(${package} CONFIG REQUIRED)
+endforeach()
+# Not through its CMake package, which asks for curl on behalf of a part that we do not use.
+find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
+find_program(PROTOC protoc REQUIRED)
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+# gRPC without TLS, which Unix sockets do not need, and linked statically: as shared objects it is some fifty
+# libraries, which each of our processes would have to load and relocate.
+pkg_check_modules(GRPC REQUIRED grpc++_unsecure)
+set(grpc_archives)
+foreach(name IN LISTS GRPC_LIBRARIES ITEMS upb address_sorting protobuf-lite re2)
+  if(name MATCHES "^(grpc|gpr|absl|upb|address_sorting|protobuf|re2)")
+    find_library(GRPC_ARCHIVE_${name} lib${name}.a REQUIRED)
+    list(APPEND grpc_archives ${GRPC_ARCHIVE_${name}})
+  endif()
+endforeach()
+list(REMOVE_DUPLICATES grpc_archives)
+list(JOIN grpc_archives "," grpc_group)
+add_library(grpc INTERFACE)
+target_link_libraries(grpc INTERFACE "$<LINK_GROUP:RESCAN,${grpc_group}>" cares z)
+target_compile_definitions(grpc INTERFACE GRPC_USE_PROTO_LITE)

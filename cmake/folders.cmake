@@ -1,0 +1,36 @@
+# A folder under src/ is a library of all its sources; its *_test.cpp files belong to the unit tests.
+function(gputend_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 FOLDER "" "" "USES;LIBRARIES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "(_test|/main)\\.cpp$")
+  add_library(gputend_${name} STATIC ${sources})
+  target_include_directories(gputend_${name} PUBLIC src)
+  list(FILTER FOLDER_USES EXCLUDE REGEX "\\.h$")
+  list(TRANSFORM FOLDER_USES PREPEND gputend_)
+  target_link_libraries(gputend_${name} PUBLIC ${FOLDER_USES} ${FOLDER_LIBRARIES})
+
+  file(GLOB protos CONFIGURE_DEPENDS src/${name}/proto/*.proto)
+  if(protos)
+    gputend_protos(${name}_proto ${protos})
+  endif()
+endfunction()
+
+function(gputend_protos target)
+  set(out ${PROJECT_BINARY_DIR}/${target})
+  file(MAKE_DIRECTORY ${out})
+  add_library(${target} STATIC)
+  foreach(proto IN LISTS ARGN)
+    cmake_path(GET proto STEM stem)
+    cmake_path(GET proto PARENT_PATH directory)
+    set(generated ${out}/${stem}.pb.cc ${out}/${stem}.grpc.pb.cc)
+    add_custom_command(
+      OUTPUT ${generated} ${out}/${stem}.pb.h ${out}/${stem}.grpc.pb.h
+      COMMAND ${PROTOC} -I${directory} --cpp_out=${out} --grpc_out=${out}
+              --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${proto}
+      DEPENDS ${proto})
+    target_sources(${target} PRIVATE ${generated})
+  endforeach()
+  target_include_directories(${target} SYSTEM PUBLIC ${out})
+  target_compile_options(${target} PRIVATE -w)
+  target_link_libraries(${target} PUBLIC grpc)
+endfunction()

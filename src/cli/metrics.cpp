@@ -1,0 +1,12 @@
+#include "cli/ask.h"
+#include "cli/commands.h"
+
+namespace gputend::cli {
+
+Result<int> metrics(const NodeOptions& node) {
+  const auto text = ask(node, "/metrics");
+  GPUTEND_TRY(text);
+  return print(*text);
+}
+
+}  // namespace gputend::cli

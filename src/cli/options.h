@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace gputend::cli {
+
+// The options of every command that needs GPUs. An empty one was not given.
+struct NodeOptions {
+  std::string socket;
+  std::string state_dir;
+  std::string config;
+  std::string host_root;
+  std::string driver_root;
+  std::string simulate;
+  std::vector<std::string> from;
+
+  std::vector<std::string> own_command;  // see base/process.h
+
+  bool pretend() const { return !simulate.empty() || !from.empty(); }
+  Path socket_path() const { return socket.empty() ? "/run/gputend/control.sock" : socket; }
+  Path state_path() const { return state_dir.empty() ? "/var/lib/gputend" : state_dir; }
+  Path host_path() const {
+    return host_root.empty() ? "/" : std::filesystem::absolute(host_root).lexically_normal();
+  }
+};
+
+}  // namespace gputend::cli

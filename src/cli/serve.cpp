@@ -1,0 +1,83 @@
+#include <sys/signalfd.h>
+
+#include <csignal>
+#include <list>
+
+#include "base/environment.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/wiring.h"
+#include "kubernetes/credentials.h"
+#include "kubernetes/device_plugin.h"
+#include "kubernetes/node_writer.h"
+
+namespace gputend::cli {
+namespace {
+
+// Long enough for the first scrape to have readings, and short enough that none waits for a slow driver.
+constexpr auto kWaitForFirstSample = std::chrono::milliseconds(150);
+
+// Call before any thread starts, so that all inherit the mask.
+Fd stop_signals() {
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return Fd(::signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+Result<std::string> node_name(const ServeOptions& options) {
+  auto name = options.node_name;
+  if (name.empty()) name = environment("NODE_NAME", lower(Directory("/proc").text("sys/kernel/hostname")));
+  if (name.empty() || name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") != std::string::npos) {
+    return fail("\"{}\" cannot be the name of a Node: use lower-case letters, digits, dots and dashes", name);
+  }
+  return name;
+}
+
+}  // namespace
+
+Result<int> serve(const NodeOptions& node, const ServeOptions& options) {
+  const auto stop = stop_signals();
+  const auto config = read_config(node);
+  GPUTEND_TRY(config);
+  const auto name = options.kubernetes ? node_name(options) : "";
+  GPUTEND_TRY(name);
+  if (!options.kubeconfig.empty()) GPUTEND_TRY(kubernetes::read_credentials(options.kubeconfig));
+
+  // Declared before the servers, whose threads use them, but made after: a second agent must fail on the
+  // sockets before it touches a driver.
+  std::unique_ptr<Agent> agent;
+  std::optional<Routes> routes;
+  auto control = http::Server::on_unix(node.socket_path());
+  GPUTEND_TRY(control);
+  auto web = http::Server::on_tcp(options.listen);
+  GPUTEND_TRY(web);
+
+  if (!node.simulate.empty())
+    log::warn("this node is SIMULATED ({}): no real GPU is being read", node.simulate);
+  auto made = make_agent(node, *config, Lifetime::kService);
+  GPUTEND_TRY(made);
+  agent = std::move(*made);
+  routes.emplace(make_routes(*agent));
+  agent->run_until_settled(Clock::now() + kWaitForFirstSample);
+  const auto answer = [&routes](const http::Request& request) { return routes->answer(request); };
+  control->start(answer);
+  web->start(answer);
+  log::info("gputend {} is serving on http://{} and {}", GPUTEND_VERSION, web->address(), control->address());
+
+  std::list<kubernetes::DevicePlugin> plugins;
+  std::optional<kubernetes::NodeWriter> node_writer;
+  if (options.kubernetes) {
+    for (const auto vendor : values_of<Vendor>()) plugins.emplace_back(*agent, vendor, config->kubernetes);
+    node_writer.emplace(*agent, *name, options.kubeconfig);
+  }
+
+  agent->run_until_readable(stop.get());
+  log::info("stopping");
+  return 0;
+}
+
+}  // namespace gputend::cli

@@ -1,0 +1,97 @@
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/ask.h"
+#include "cli/commands.h"
+#include "cli/table.h"
+#include "control/routes.h"
+#include "control/summary.h"
+
+// `status` and `check`: two views of one document.
+namespace gputend::cli {
+namespace {
+
+std::string text(const Json& value) {
+  if (value.is_null()) return "-";
+  return value.is_string() ? printable(value.get<std::string>()) : dump(value);
+}
+
+std::string amount(const Json& value, double scale, int decimals, std::string_view unit) {
+  return value.is_number() ? fmt::format("{:.{}f}{}", value.get<double>() * scale, decimals, unit) : "-";
+}
+
+std::string gpu_table(const Json& gpus) {
+  constexpr double kPerGibibyte = 1.0 / (1 << 30);
+  Table rows = {{"GPU", "MODEL", "PCI", "NUMA", "TEMP", "POWER", "BUSY", "MEMORY", "HEALTH"}};
+  for (const auto& gpu : gpus) {
+    const auto& readings = gpu.at("readings");
+    const auto& used = readings.at("memory_used_bytes");
+    const auto& total = gpu.at("memory_total_bytes");
+    rows.push_back(
+        {text(gpu.at("index")), text(gpu.at("model")), text(gpu.at("pci")), text(gpu.at("numa")),
+         amount(gpu.at("temperature_celsius"), 1, 0, " C"), amount(readings.at("power_watts"), 1, 0, " W"),
+         amount(readings.at("utilization_ratio"), 100, 0, " %"),
+         (used.is_null() ? "" : amount(used, kPerGibibyte, 1, "/")) + amount(total, kPerGibibyte, 1, " GiB"),
+         text(gpu.at("health")) + (gpu.at("drill") == true ? " (drill)" : "")});
+  }
+  return align(rows);
+}
+
+std::string describe_fault(const std::string& owner, const Json& fault) {
+  return fmt::format("{}: {}{}, since {}\n  {}\n  next: {}\n", owner, text(fault.at("rule")),
+                     fault.at("injected") == true ? " (injected)" : "", text(fault.at("since")),
+                     text(fault.at("detail")), text(fault.at("action")));
+}
+
+std::string notes(const Json& status) {
+  std::string out;
+  for (const auto& fault : status.at("faults"))
+    out += describe_fault(text(fault.at("vendor")) + " driver", fault);
+  for (const auto& gpu : status.at("gpus")) {
+    const auto name = "GPU " + text(gpu.at("index"));
+    for (const auto& fault : gpu.at("faults")) out += describe_fault(name, fault);
+    if (gpu.at("faults").empty() && status.at("faults").empty() && !gpu.at("unread_because").is_null()) {
+      out += fmt::format("{} has no readings: {}\n", name, text(gpu.at("unread_because")));
+    }
+  }
+  for (const auto& driver : status.at("drivers")) {
+    const auto vendor = text(driver.at("vendor"));
+    if (!driver.at("warning").is_null()) out += fmt::format("{}: {}\n", vendor, text(driver.at("warning")));
+  }
+  for (const auto& problem : status.at("problems")) {
+    out += fmt::format("{}: {}\n", text(problem.at("part")), text(problem.at("message")));
+  }
+  return out;
+}
+
+template <class View>
+Result<int> show(const NodeOptions& node, const View& view) {
+  const auto document = ask(node, kStatusPath);
+  GPUTEND_TRY(document);
+  try {
+    return view(Json::parse(*document));
+  } catch (const Json::exception& error) {
+    return fail("cannot read the agent's status: {}", error.what());
+  }
+}
+
+}  // namespace
+
+Result<int> status(const NodeOptions& node, bool json) {
+  return show(node, [&](const Json& status) {
+    if (json) return print(dump(status, 2) + "\n");
+    auto out = text(status.at("summary")) + "\n";
+    if (status.at("origin") == "simulated") out += "This node is SIMULATED: no real GPU is being read.\n";
+    if (!status.at("gpus").empty()) out += "\n" + gpu_table(status.at("gpus"));
+    if (const auto more = notes(status); !more.empty()) out += "\n" + more;
+    return print(out);
+  });
+}
+
+Result<int> check(const NodeOptions& node) {
+  return show(node, [](const Json& status) -> Result<int> {
+    GPUTEND_TRY(print(text(status.at("summary")) + "\n"));
+    return static_cast<int>(from_name<Outcome>(text(status.at("outcome"))).value_or(Outcome::kUnknown));
+  });
+}
+
+}  // namespace gputend::cli

@@ -1,0 +1,103 @@
+#include "cli/wiring.h"
+
+#include "base/text.h"
+#include "metrics/exposition.h"
+#include "sources/captured/captured_driver.h"
+#include "sources/child_source.h"
+#include "sources/inline_source.h"
+#include "sources/simulated/simulated_driver.h"
+
+namespace gputend::cli {
+namespace {
+
+using Sources = std::vector<std::unique_ptr<Source>>;
+
+Origin origin_of(const NodeOptions& options) {
+  if (!options.simulate.empty()) return Origin::kSimulated;
+  return options.from.empty() ? Origin::kHardware : Origin::kCaptured;
+}
+
+Result<Sources> make_sources(const NodeOptions& options, Duration interval) {
+  Sources sources;
+  switch (origin_of(options)) {
+    case Origin::kSimulated: {
+      auto simulation = simulate(options.simulate);
+      GPUTEND_TRY(simulation);
+      sources.push_back(
+          std::make_unique<InlineSource>(simulation->vendor, std::move(simulation->driver), interval));
+      break;
+    }
+    case Origin::kCaptured: {
+      auto driver = captured_driver({options.from.begin(), options.from.end()});
+      GPUTEND_TRY(driver);
+      sources.push_back(std::make_unique<InlineSource>(Vendor::kNvidia, std::move(*driver), interval));
+      break;
+    }
+    case Origin::kHardware:
+      for (const auto vendor : values_of<Vendor>()) {
+        auto command = options.own_command;
+        command.insert(command.end(), {"read-driver", std::string(name_of(vendor)), "--interval-ms",
+                                       std::to_string(interval.count()), "--host-root", options.host_path()});
+        if (!options.driver_root.empty())
+          command.insert(command.end(), {"--driver-root", options.driver_root});
+        sources.push_back(std::make_unique<ChildSource>(vendor, command, interval));
+      }
+      break;
+  }
+  return sources;
+}
+
+// Empty where nothing is remembered.
+Path state_file(const NodeOptions& options, Lifetime lifetime) {
+  const bool service = lifetime == Lifetime::kService;
+  if (!options.from.empty()) return {};
+  if (!options.simulate.empty())
+    return service ? options.state_path() / ("simulated-" + lower(options.simulate) + ".db") : "";
+  // Someone looking at another machine's tree does not want this machine's faults applied to it.
+  if (!service && !options.host_root.empty() && options.state_dir.empty()) return {};
+  return options.state_path() / "state.db";
+}
+
+}  // namespace
+
+Result<Config> read_config(const NodeOptions& options) {
+  const Path usual = "/etc/gputend/config.yaml";
+  if (!options.config.empty()) return load_config(options.config);
+  return present(usual) ? load_config(usual) : Config{};
+}
+
+Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Config& config,
+                                          Lifetime lifetime) {
+  auto sources = make_sources(options, config.interval);
+  GPUTEND_TRY(sources);
+
+  std::optional<Store> store;
+  Result<NodeRecord> remembered;
+  if (const auto file = state_file(options, lifetime); !file.empty()) {
+    if (lifetime == Lifetime::kService) GPUTEND_TRY(store.emplace(file).lock());
+    remembered = store ? store->load() : Store::read_only(file);
+  }
+  // The kernel is the same inside a container, whose host mount may have no /proc.
+  auto boot_id = Directory(options.host_path()).text("proc/sys/kernel/random/boot_id");
+  if (boot_id.empty()) boot_id = Directory("/proc").text("sys/kernel/random/boot_id");
+
+  const NodeSettings settings{
+      .origin = origin_of(options), .boot_id = boot_id, .interval = config.interval, .policy = config.health};
+  // What could not be read must not be overwritten.
+  if (!remembered) store.reset();
+  auto agent = std::make_unique<Agent>(settings, std::move(*sources), remembered.value_or(NodeRecord{}),
+                                       std::move(store));
+  if (!remembered)
+    agent->report_problem("state", remembered.error().message + "; running without stored faults");
+  return agent;
+}
+
+Routes make_routes(AgentApi& agent) {
+  Routes routes(agent);
+  routes.add("/metrics", [&agent, exposition = std::make_shared<metrics::Exposition>()]() -> http::Response {
+    return {.content_type = metrics::kContentType, .body = exposition->text(agent.snapshot())};
+  });
+  return routes;
+}
+
+}  // namespace gputend::cli

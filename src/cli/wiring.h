@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "agent/agent.h"
+#include "cli/options.h"
+#include "config/config.h"
+#include "control/routes.h"
+
+// Puts an agent together from the options.
+namespace gputend::cli {
+
+// The default file may be absent; one that was named may not.
+Result<Config> read_config(const NodeOptions& options);
+
+enum class Lifetime : std::uint8_t {
+  kService,  // owns the state database
+  kOneShot,  // reads it at most
+};
+Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Config& config,
+                                          Lifetime lifetime);
+
+// The control routes and every other outlet's pages.
+Routes make_routes(AgentApi& agent);
+
+}  // namespace gputend::cli

@@ -1,0 +1,51 @@
+#include "control/routes.h"
+
+#include "base/log.h"
+#include "control/commands.h"
+#include "control/status_json.h"
+#include "control/summary.h"
+
+namespace gputend {
+namespace {
+
+// The agent publishes about once a second, whatever the drivers do.
+constexpr auto kStalled = std::chrono::seconds(60);
+
+}  // namespace
+
+Routes::Routes(AgentApi& agent) : agent_(agent) {
+  add("/", [&agent]() -> http::Response {
+    return {.body = fmt::format("gputend {}\n{}\n\n/metrics\n/healthz\n{}\n", GPUTEND_VERSION,
+                                summarise(*agent.snapshot()).line, kStatusPath)};
+  });
+  // The agent's own health, never the GPUs': restarting it mends none of them.
+  add("/healthz", [&agent]() -> http::Response {
+    if (Clock::now() - agent.snapshot()->taken > kStalled)
+      return {.status = 503, .body = "the agent has stalled\n"};
+    return {.body = "ok\n"};
+  });
+  add(kStatusPath, [&agent]() -> http::Response {
+    return {.content_type = "application/json", .body = status_json(*agent.snapshot())};
+  });
+}
+
+http::Response Routes::answer(const http::Request& request) const {
+  if (request.path == kCommandPath && request.method == "POST") return command(request);
+  const auto page = pages_.find(request.path);
+  if (page == pages_.end()) return {.status = 404, .body = "not found\n"};
+  if (request.method != "GET") return {.status = 405, .body = "this path is read-only\n"};
+  return page->second();
+}
+
+http::Response Routes::command(const http::Request& request) const {
+  if (!request.peer) return {.status = 403, .body = "changes go through the control socket\n"};
+  if (*request.peer != 0 && *request.peer != ::geteuid()) {
+    return {.status = 403, .body = "only root and the agent's own user may change it\n"};
+  }
+  log::info("user {} asks for {}", *request.peer, request.body.substr(0, 512));
+  const auto outcome = commands::execute(agent_, request.body);
+  if (!outcome) return {.status = 400, .body = outcome.error().message + "\n"};
+  return {.body = *outcome};
+}
+
+}  // namespace gputend

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "agent/agent_api.h"
+#include "http/server.h"
+
+namespace gputend {
+
+inline constexpr const char* kStatusPath = "/api/v1/status";
+inline constexpr const char* kCommandPath = "/api/v1/commands";
+
+// What the agent answers on its port and its control socket. Anyone may read; a command needs the control
+// socket, and root or the agent's own user at the other end.
+class Routes {
+ public:
+  explicit Routes(AgentApi& agent);
+
+  // Lets another outlet serve a read-only path. Call before the first request.
+  using Page = std::function<http::Response()>;
+  void add(const std::string& path, Page page) { pages_[path] = std::move(page); }
+
+  http::Response answer(const http::Request& request) const;
+
+ private:
+  http::Response command(const http::Request& request) const;
+
+  AgentApi& agent_;
+  std::map<std::string, Page> pages_;
+};
+
+}  // namespace gputend

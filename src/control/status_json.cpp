@@ -1,0 +1,120 @@
+#include "control/status_json.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/json.h"
+#include "control/summary.h"
+
+namespace gputend {
+namespace {
+
+// Counts and bytes print without a fraction.
+Json number(std::optional<double> value) {
+  const bool whole = value && *value == std::trunc(*value) && std::abs(*value) < 1e18;
+  return whole ? Json(static_cast<std::int64_t>(*value)) : or_null(value);
+}
+
+template <class Range, class Convert>
+Json list(const Range& items, const Convert& convert) {
+  auto array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json fault_json(const Fault& fault) {
+  return {
+      {"rule", fault.rule},        {"subject", or_null(fault.subject)}, {"severity", name_of(fault.severity)},
+      {"detail", fault.detail},    {"action", name_of(fault.action)},   {"since", format_time(fault.since)},
+      {"injected", fault.injected}};
+}
+
+Json partition_json(const Partition& partition) {
+  return {{"id", partition.id},
+          {"memory_bytes", or_null(partition.memory_bytes)},
+          {"compute_units", or_null(partition.compute_units)},
+          {"render_minor", or_null(partition.render_minor)}};
+}
+
+void add_sample(Json& gpu, const Sample& sample) {
+  for (const auto& reading : kReadings)
+    gpu["readings"][std::string(reading.key)] = number(sample.readings[reading.id]);
+  gpu["throttled"] = sample.throttling.known != 0 ? Json::array() : Json();
+  for (const auto reason : values_of<Throttle>()) {
+    if (sample.throttling[reason] == true) gpu["throttled"].push_back(name_of(reason));
+  }
+  gpu["links"] =
+      list(sample.links, [](const Link& link) { return Json{{"index", link.index}, {"up", link.up}}; });
+  const auto process_json = [](const Process& process) {
+    return Json{{"pid", process.pid},
+                {"name", or_null(process.name)},
+                {"memory_bytes", or_null(process.memory_bytes)}};
+  };
+  gpu["processes"] = sample.processes ? list(*sample.processes, process_json) : Json();
+}
+
+Json gpu_json(const GpuState& gpu) {
+  const auto& identity = gpu.identity;
+  const Sample nothing;
+  const auto& sample = gpu.sample ? *gpu.sample : nothing;
+  Json json = {
+      {"index", gpu.index},
+      {"uuid", identity.id()},
+      {"vendor", name_of(identity.vendor)},
+      {"model", or_null(identity.model)},
+      {"pci", identity.pci.str()},
+      {"numa", or_null(identity.numa)},
+      {"memory_total_bytes", or_null(identity.memory_total_bytes)},
+      {"temperature_celsius", number(sample.readings[Reading::kTemperature])},
+      {"health", name_of(gpu.health)},
+      {"faults", list(gpu.faults, fault_json)},
+      {"workloads", Json::array()},
+      {"serial", or_null(identity.serial)},
+      {"vbios", or_null(identity.vbios)},
+      {"pci_device_id",
+       identity.pci_device_id ? Json(fmt::format("{:04x}", *identity.pci_device_id)) : Json()},
+      {"minor", or_null(identity.minor)},
+      {"architecture", or_null(identity.architecture)},
+      {"hive", or_null(identity.hive)},
+      {"partitions", list(identity.partitions, partition_json)},
+      {"drill", gpu.drill},
+      {"unread_because", or_null(gpu.unread_because)},
+  };
+  add_sample(json, sample);
+  return json;
+}
+
+Json driver_json(const DriverState& driver) {
+  return {{"vendor", name_of(driver.vendor)},
+          {"version", or_null(driver.info.version)},
+          {"expected", driver.expected},
+          {"unavailable_because", or_null(driver.unavailable_because)},
+          {"warning", or_null(driver.info.warning)}};
+}
+
+}  // namespace
+
+std::string status_json(const Snapshot& snapshot) {
+  auto faults = Json::array();
+  for (const auto& driver : snapshot.drivers) {
+    if (!driver.fault) continue;
+    faults.push_back(fault_json(*driver.fault));
+    faults.back()["vendor"] = name_of(driver.vendor);
+  }
+  const auto summary = summarise(snapshot);
+  const auto problem_json = [](const auto& entry) {
+    return Json{{"part", entry.first}, {"message", entry.second}};
+  };
+  return dump({{"origin", name_of(snapshot.origin)},
+               {"outcome", name_of(summary.outcome)},
+               {"summary", summary.line},
+               {"faults", faults},
+               {"drivers", list(snapshot.drivers, driver_json)},
+               {"problems", list(snapshot.problems, problem_json)},
+               {"gpus", list(snapshot.gpus, gpu_json)}},
+              2) +
+         "\n";
+}
+
+}  // namespace gputend

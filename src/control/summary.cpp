@@ -1,0 +1,64 @@
+#include "control/summary.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace gputend {
+namespace {
+
+std::string describe(const GpuState& gpu) {
+  std::vector<std::string> rules;
+  for (const auto& fault : gpu.faults) {
+    const auto rule = fault.rule + (fault.injected ? " (injected)" : "");
+    if (std::ranges::find(rules, rule) == rules.end()) rules.push_back(rule);
+  }
+  return fmt::format("GPU {}: {}", gpu.index, join(rules, ", "));
+}
+
+// Why some or all of the GPUs cannot be judged.
+std::vector<std::string> doubts(const Snapshot& snapshot) {
+  std::vector<std::string> found;
+  for (const auto& driver : snapshot.drivers) {
+    if (!driver.unavailable_because.empty() && (driver.expected || snapshot.gpus.empty())) {
+      found.push_back(fmt::format("{}: {}", name_of(driver.vendor), driver.unavailable_because));
+    }
+  }
+  if (!found.empty()) return found;
+  for (const auto& gpu : snapshot.gpus) {
+    if (!gpu.sample && gpu.faults.empty())
+      found.push_back(fmt::format("GPU {}: {}", gpu.index, gpu.unread_because));
+  }
+  if (snapshot.gpus.empty()) found.emplace_back("no GPU has answered");
+  return found;
+}
+
+}  // namespace
+
+Summary summarise(const Snapshot& snapshot) {
+  std::vector<std::string> faults;
+  for (const auto& driver : snapshot.drivers) {
+    if (driver.fault) faults.push_back(fmt::format("{}: {}", name_of(driver.vendor), driver.fault->rule));
+  }
+  for (const auto& gpu : snapshot.gpus) {
+    if (!gpu.faults.empty()) faults.push_back(describe(gpu));
+  }
+  const auto withdrawn = std::ranges::count(snapshot.gpus, Health::kUnhealthy, &GpuState::health);
+  const auto origin =
+      snapshot.origin == Origin::kHardware ? "" : fmt::format("{} ", name_of(snapshot.origin));
+  const auto gpus = count_of(snapshot.gpus.size(), origin + "GPU");
+
+  if (withdrawn > 0) {
+    return {Outcome::kUnhealthy,
+            fmt::format("UNHEALTHY: {} of {} withdrawn; {}", withdrawn, gpus, join(faults, "; "))};
+  }
+  if (const auto unknown = doubts(snapshot); !unknown.empty()) {
+    return {Outcome::kUnknown, fmt::format("UNKNOWN: {}", join(unknown, "; "))};
+  }
+  if (faults.empty()) return {Outcome::kUsable, fmt::format("OK: {} healthy", gpus)};
+  return {Outcome::kUsable, fmt::format("OK: {} usable, with warnings; {}", gpus, join(faults, "; "))};
+}
+
+}  // namespace gputend

@@ -1,0 +1,130 @@
+#include "http/client.h"
+
+#include <boost/asio/connect.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/local/stream_protocol.hpp>
+#include <boost/asio/ssl.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
+
+#include "base/text.h"
+
+namespace gputend::http {
+namespace {
+
+namespace asio = boost::asio;
+namespace beast = boost::beast;
+using ErrorCode = boost::system::error_code;
+using SystemError = boost::system::system_error;
+
+constexpr std::size_t kLargestReply = 16 * kMebibyte;
+
+// Runs asynchronous operations one at a time against one deadline. Throws SystemError.
+class Exchange {
+ public:
+  explicit Exchange(const Call& call) : call_(call), deadline_(Clock::now() + call.timeout) {}
+
+  asio::io_context& io() { return io_; }
+
+  // The completion handler for an operation; follow it with finish().
+  auto done() {
+    return [this](ErrorCode error, auto&&...) { outcome_ = error; };
+  }
+
+  void finish() {
+    io_.restart();
+    const std::stop_callback on_stop(call_.stop, [this] { io_.stop(); });
+    io_.run_until(deadline_);
+    if (const auto error = std::exchange(outcome_, asio::error::timed_out)) throw SystemError(error);
+  }
+
+  template <class Stream>
+  Reply converse(Stream& stream, const std::string& host) {
+    beast::http::request<beast::http::string_body> request(beast::http::string_to_verb(call_.method),
+                                                           call_.target, 11, call_.body);
+    request.set(beast::http::field::host, host);
+    request.set(beast::http::field::user_agent, "gputend/" GPUTEND_VERSION);
+    for (const auto& [name, value] : call_.headers) request.set(name, value);
+    request.keep_alive(false);
+    request.prepare_payload();
+    beast::http::async_write(stream, request, done());
+    finish();
+
+    beast::flat_buffer buffer;
+    beast::http::response_parser<beast::http::string_body> parser;
+    parser.body_limit(kLargestReply);
+    beast::http::async_read(stream, buffer, parser, done());
+    finish();
+    auto& response = parser.get();
+    Reply reply{.status = response.result_int(), .body = std::move(response.body())};
+    if (const auto seconds =
+            parse_integer<std::uint16_t>(std::string(response[beast::http::field::retry_after]))) {
+      reply.retry_after = std::chrono::seconds(*seconds);
+    }
+    return reply;
+  }
+
+ private:
+  const Call& call_;
+  Instant deadline_;
+  ErrorCode outcome_ = asio::error::timed_out;
+  asio::io_context io_{1};
+};
+
+asio::ssl::context tls_context(const TlsServer& server) {
+  asio::ssl::context context(asio::ssl::context::tls_client);
+  SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
+  context.set_verify_mode(server.verify ? asio::ssl::verify_peer : asio::ssl::verify_none);
+  if (server.authority.empty()) {
+    context.set_default_verify_paths();
+  } else {
+    context.add_certificate_authority(asio::buffer(server.authority));
+  }
+  if (!server.certificate.empty()) {
+    context.use_certificate_chain(asio::buffer(server.certificate));
+    context.use_private_key(asio::buffer(server.key), asio::ssl::context::pem);
+  }
+  return context;
+}
+
+}  // namespace
+
+Result<Reply> fetch(const Path& unix_socket, const Call& call) {
+  try {
+    Exchange exchange(call);
+    asio::local::stream_protocol::socket socket(exchange.io());
+    socket.async_connect(unix_socket.native(), exchange.done());
+    exchange.finish();
+    return exchange.converse(socket, "localhost");
+  } catch (const SystemError& error) {
+    return Failure(Error{.message = error.code().message(), .code = error.code().value()});
+  }
+}
+
+Result<Reply> fetch(const TlsServer& server, const Call& call) {
+  try {
+    Exchange exchange(call);
+    auto context = tls_context(server);
+    asio::ssl::stream<asio::ip::tcp::socket> stream(exchange.io(), context);
+    const auto& name = server.expected_name.empty() ? server.host : server.expected_name;
+    stream.set_verify_callback(asio::ssl::host_name_verification(name));
+    ErrorCode not_an_address;
+    asio::ip::make_address(name, not_an_address);
+    if (not_an_address) SSL_set_tlsext_host_name(stream.native_handle(), name.c_str());
+
+    const auto endpoints = asio::ip::tcp::resolver(exchange.io()).resolve(server.host, server.port, {});
+    asio::async_connect(stream.lowest_layer(), endpoints, exchange.done());
+    exchange.finish();
+    stream.async_handshake(asio::ssl::stream_base::client, exchange.done());
+    exchange.finish();
+    const auto host = contains(server.host, ":") ? "[" + server.host + "]" : server.host;
+    return exchange.converse(stream, host + ":" + server.port);
+  } catch (const SystemError& error) {
+    return fail("{}", error.code().message());
+  }
+}
+
+}  // namespace gputend::http

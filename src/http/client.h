@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <variant>
+
+#include "base/files.h"
+#include "base/time.h"
+
+namespace gputend::http {
+
+// Certificates and keys are PEM text.
+struct TlsServer {
+  std::string host;
+  std::string port;
+  std::string expected_name;  // if the certificate names something other than the host
+  std::string authority;      // empty: the system's
+  std::string certificate;
+  std::string key;
+  bool verify = true;
+};
+
+struct Call {
+  std::string method = "GET";
+  std::string target;
+  std::map<std::string, std::string> headers;
+  std::string body;
+  Duration timeout = std::chrono::seconds(10);
+  std::stop_token stop;
+};
+
+struct Reply {
+  unsigned status = 0;
+  std::string body;
+  std::optional<Duration> retry_after;
+};
+
+// One request on a connection of its own. Any status is a Reply; an error is the absence of one.
+Result<Reply> fetch(const Path& unix_socket, const Call& call);
+Result<Reply> fetch(const TlsServer& server, const Call& call);
+
+}  // namespace gputend::http

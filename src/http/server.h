@@ -1,0 +1,51 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/files.h"
+
+namespace gputend::http {
+
+struct Request {
+  std::string method;  // HEAD arrives as GET
+  std::string path;    // without the query
+  std::string body;
+  std::optional<uid_t> peer;  // on a Unix socket only
+};
+
+struct Response {
+  unsigned status = 200;
+  std::string content_type = "text/plain; charset=utf-8";
+  std::string body;
+};
+
+// Runs on the server's one thread, so it must be quick.
+using Handler = std::function<Response(const Request&)>;
+
+// Listens from its creation, answers from start(), and stops when destroyed.
+class Server {
+ public:
+  // HOST:PORT. Without a host it listens on every IPv4 and IPv6 address; port 0 takes a free one.
+  static Result<Server> on_tcp(const std::string& address);
+  // Anyone may connect. Replaces a dead socket, never a live one or another kind of file.
+  static Result<Server> on_unix(const Path& socket);
+
+  Server(Server&&) noexcept;
+  Server& operator=(Server&&) noexcept;
+  ~Server();
+
+  void start(Handler handler);
+  std::string address() const;
+
+ private:
+  class Listener;
+  explicit Server(std::unique_ptr<Listener> listener);
+  std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace gputend::http

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <random>
+#include <stop_token>
+#include <string>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "base/time.h"
+
+namespace gputend::kubernetes {
+
+// Requests to the API server, for one thread. An error's code is the HTTP status, or 0 without a reply.
+class ApiClient {
+ public:
+  explicit ApiClient(Path kubeconfig) : kubeconfig_(std::move(kubeconfig)) {}
+
+  // Requests end early once this is triggered.
+  void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
+
+  Result<Json> get(const std::string& path) { return request("GET", path, "", ""); }
+  Result<Json> merge_patch(const std::string& path, const Json& patch);
+
+  // How long to wait after a failure: what the server asked for, or a growing, jittered delay. All of a
+  // cluster's agents are one user to the API server, and must not retry in step.
+  Duration retry_delay();
+  Duration jittered(Duration delay);
+
+ private:
+  Result<Json> request(const std::string& method, const std::string& path, const std::string& content_type,
+                       const std::string& body);
+
+  Path kubeconfig_;
+  std::stop_token stop_;
+  int failures_ = 0;
+  Duration server_delay_{};
+  std::minstd_rand random_{std::random_device()()};
+};
+
+}  // namespace gputend::kubernetes

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "base/files.h"
+
+// Our calls to the kubelet. Each has a short deadline.
+namespace gputend::kubernetes {
+
+// The plugin must be listening on `endpoint`, a file name in `plugin_dir`: the kubelet calls it back.
+Result<> register_plugin(const Path& plugin_dir, const std::string& endpoint, const std::string& resource);
+
+// How many healthy devices the kubelet has of a resource, from whichever plugin.
+Result<int> allocatable_devices(const Path& pod_resources_socket, const std::string& resource);
+
+}  // namespace gputend::kubernetes

@@ -1,0 +1,159 @@
+#include "metrics/catalogue.h"
+
+#include <fmt/core.h>
+
+namespace gputend::metrics {
+namespace {
+
+std::string text(std::string_view view) { return std::string(view); }
+std::string text(std::optional<int> number) { return number ? std::to_string(*number) : ""; }
+double flag(bool value) { return value ? 1 : 0; }
+
+using Labels = std::vector<std::string>;
+
+Metric of_gpu(const std::string& name, std::string help, Labels labels, decltype(Metric::of_gpu) collect) {
+  return {.name = "gputend_gpu_" + name,
+          .help = std::move(help),
+          .labels = std::move(labels),
+          .of_gpu = std::move(collect)};
+}
+
+// Absent while the GPU has no fresh sample.
+Metric of_sample(const std::string& name, std::string help, Labels labels,
+                 std::function<void(const Sample&, const Emit&)> collect) {
+  return of_gpu(name, std::move(help), std::move(labels),
+                [collect = std::move(collect)](const GpuState& gpu, const Emit& emit) {
+                  if (gpu.sample) collect(*gpu.sample, emit);
+                });
+}
+
+Metric of_node(const std::string& name, std::string help, Labels labels, decltype(Metric::of_node) collect) {
+  return {.name = "gputend_" + name,
+          .help = std::move(help),
+          .labels = std::move(labels),
+          .of_node = std::move(collect)};
+}
+
+void add_node_metrics(std::vector<Metric>& all) {
+  all.push_back(of_node("info", "Always 1. The origin of the readings is hardware, simulated or captured.",
+                        {"version", "origin"}, [](const Snapshot& node, const Emit& emit) {
+                          emit(1, {GPUTEND_VERSION, text(name_of(node.origin))});
+                        }));
+  all.push_back(of_node(
+      "gpus", "Physical GPUs known on this node, lost ones included.", {},
+      [](const Snapshot& node, const Emit& emit) { emit(static_cast<double>(node.gpus.size()), {}); }));
+  all.push_back(
+      of_node("driver_up",
+              "1 while the driver lists GPUs and answers. Absent for a vendor that the node has no GPU of.",
+              {"vendor", "version"}, [](const Snapshot& node, const Emit& emit) {
+                for (const auto& driver : node.drivers) {
+                  if (!driver.expected) continue;
+                  emit(flag(driver.unavailable_because.empty() && !driver.fault),
+                       {text(name_of(driver.vendor)), driver.info.version});
+                }
+              }));
+  all.push_back(of_node("driver_fault", "1 for an open fault of a whole driver.",
+                        {"vendor", "rule", "action"}, [](const Snapshot& node, const Emit& emit) {
+                          for (const auto& driver : node.drivers) {
+                            if (!driver.fault) continue;
+                            emit(1, {text(name_of(driver.vendor)), driver.fault->rule,
+                                     text(name_of(driver.fault->action))});
+                          }
+                        }));
+  all.push_back(of_node("driver_crashes_total", "Times that the process which reads the driver has crashed.",
+                        {"vendor"}, [](const Snapshot& node, const Emit& emit) {
+                          for (const auto& driver : node.drivers) {
+                            emit(static_cast<double>(driver.crashes), {text(name_of(driver.vendor))});
+                          }
+                        }));
+  all.push_back(of_node("problem",
+                        "1 for each part of the agent that is not working; `gputend status` says why.",
+                        {"part"}, [](const Snapshot& node, const Emit& emit) {
+                          for (const auto& [part, message] : node.problems) emit(1, {part});
+                        }));
+}
+
+void add_health_metrics(std::vector<Metric>& all) {
+  all.push_back(of_gpu(
+      "info", "Always 1; the labels describe the GPU.", {"vendor", "model", "pci", "serial", "vbios", "numa"},
+      [](const GpuState& gpu, const Emit& emit) {
+        const auto& is = gpu.identity;
+        emit(1, {text(name_of(is.vendor)), is.model, is.pci.str(), is.serial, is.vbios, text(is.numa)});
+      }));
+  all.push_back(of_gpu(
+      "healthy", "0 for a withdrawn GPU, otherwise 1.", {},
+      [](const GpuState& gpu, const Emit& emit) { emit(flag(gpu.health != Health::kUnhealthy), {}); }));
+  all.push_back(of_gpu("fault", "1 for each open fault.",
+                       {"rule", "subject", "severity", "action", "injected"},
+                       [](const GpuState& gpu, const Emit& emit) {
+                         for (const auto& fault : gpu.faults) {
+                           emit(1, {fault.rule, fault.subject, text(name_of(fault.severity)),
+                                    text(name_of(fault.action)), fault.injected ? "true" : "false"});
+                         }
+                       }));
+  all.push_back(of_gpu("fresh", "1 while the GPU's readings are current. At 0 they are all absent.", {},
+                       [](const GpuState& gpu, const Emit& emit) { emit(flag(gpu.sample != nullptr), {}); }));
+  all.push_back(of_gpu("drill", "1 while something is injected into this GPU.", {},
+                       [](const GpuState& gpu, const Emit& emit) { emit(flag(gpu.drill), {}); }));
+  all.push_back(of_gpu("xid_events_total", "Xids since the agent started.", {"code"},
+                       [](const GpuState& gpu, const Emit& emit) {
+                         for (const auto& [code, count] : gpu.xid_counts)
+                           emit(static_cast<double>(count), {text(code)});
+                       }));
+}
+
+void add_reading_metrics(std::vector<Metric>& all) {
+  all.push_back(of_gpu("memory_total_bytes", "Size of the GPU's memory.", {},
+                       [](const GpuState& gpu, const Emit& emit) {
+                         if (const auto total = gpu.identity.memory_total_bytes)
+                           emit(static_cast<double>(*total), {});
+                       }));
+  for (const auto& reading : kReadings) {
+    all.push_back(of_sample(text(reading.key), text(reading.help), {},
+                            [id = reading.id](const Sample& sample, const Emit& emit) {
+                              if (const auto value = sample.readings[id]) emit(*value, {});
+                            }));
+  }
+  all.push_back(of_sample("throttled", "1 while the reason holds the clocks down.", {"reason"},
+                          [](const Sample& sample, const Emit& emit) {
+                            for (const auto reason : values_of<Throttle>()) {
+                              if (const auto active = sample.throttling[reason])
+                                emit(flag(*active), {text(name_of(reason))});
+                            }
+                          }));
+  all.push_back(of_sample(
+      "ecc_block_errors_total", "AMD's ECC errors by block: correctable, uncorrectable or deferred.",
+      {"block", "kind"}, [](const Sample& sample, const Emit& emit) {
+        for (const auto& counts : sample.ecc_blocks) {
+          for (const auto& [kind, count] :
+               {std::pair("correctable", counts.correctable),
+                std::pair("uncorrectable", counts.uncorrectable), std::pair("deferred", counts.deferred)}) {
+            if (count) emit(static_cast<double>(*count), {text(name_of(counts.block)), kind});
+          }
+        }
+      }));
+  all.push_back(of_sample("link_up",
+                          "1 for an NVLink or xGMI port that is up, 0 for one that is down or unconnected.",
+                          {"link"}, [](const Sample& sample, const Emit& emit) {
+                            for (const auto& link : sample.links) emit(flag(link.up), {text(link.index)});
+                          }));
+  all.push_back(of_sample("processes", "Processes that have the GPU open.", {},
+                          [](const Sample& sample, const Emit& emit) {
+                            if (sample.processes) emit(static_cast<double>(sample.processes->size()), {});
+                          }));
+}
+
+}  // namespace
+
+const std::vector<Metric>& catalogue() {
+  static const auto all = [] {
+    std::vector<Metric> metrics;
+    add_node_metrics(metrics);
+    add_health_metrics(metrics);
+    add_reading_metrics(metrics);
+    return metrics;
+  }();
+  return all;
+}
+
+}  // namespace gputend::metrics

@@ -1,0 +1,47 @@
+#include "rpc/rpc.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server_builder.h>
+
+namespace gputend::rpc {
+namespace {
+
+// gRPC starts and stops its threads with its first and last user, unless one user stays.
+void keep_library_running() { [[maybe_unused]] static const bool started = (grpc_init(), true); }
+
+}  // namespace
+
+std::shared_ptr<grpc::Channel> dial(const Path& socket) {
+  keep_library_running();
+  grpc::ChannelArguments arguments;
+  // From gRPC 1.57 the default is the socket's path, which strict servers refuse (grpc/grpc issue 34305).
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetMaxReceiveMessageSize(static_cast<int>(16 * kMebibyte));
+  return grpc::CreateCustomChannel("unix:" + socket.string(), grpc::InsecureChannelCredentials(), arguments);
+}
+
+std::unique_ptr<grpc::ClientContext> within(Duration timeout) {
+  auto context = std::make_unique<grpc::ClientContext>();
+  context->set_deadline(std::chrono::system_clock::now() + timeout);
+  return context;
+}
+
+void ShutDown::operator()(grpc::Server* server) const {
+  server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+  delete server;
+}
+
+Result<Server> serve(const Path& socket, grpc::Service& service) {
+  keep_library_running();
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort("unix:" + socket.string(), grpc::InsecureServerCredentials());
+  builder.RegisterService(&service);
+  Server server(builder.BuildAndStart().release());
+  if (!server) return fail("cannot listen on {}", socket.string());
+  return server;
+}
+
+}  // namespace gputend::rpc
