@@ -1,0 +1,24 @@
+find_package(GTest CONFIG REQUIRED)
+
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*_test.cpp)
+if(NOT GPUTEND_NVML_INCLUDE)
+  list(FILTER unit_tests EXCLUDE REGEX "nvml_api_test")
+endif()
+add_executable(unit_tests ${unit_tests})
+target_link_libraries(unit_tests PRIVATE gputend_cli GTest::gmock_main)
+target_compile_options(unit_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
+
+if(GPUTEND_NVML_INCLUDE)
+  target_include_directories(unit_tests SYSTEM PRIVATE ${GPUTEND_NVML_INCLUDE})
+
+  # One fake, three libraries that export more or fewer of its symbols.
+  add_library(fake_nvml OBJECT fake_nvml/fake_nvml.cpp fake_nvml/state.cpp)
+  target_include_directories(fake_nvml SYSTEM PRIVATE ${GPUTEND_NVML_INCLUDE})
+  foreach(variant current old bare)
+    set(exports ${CMAKE_CURRENT_SOURCE_DIR}/fake_nvml/${variant}.map)
+    add_library(fake_nvml_${variant} MODULE $<TARGET_OBJECTS:fake_nvml>)
+    target_link_options(fake_nvml_${variant} PRIVATE LINKER:--version-script=${exports})
+    set_target_properties(fake_nvml_${variant} PROPERTIES LINK_DEPENDS ${exports}
+                          LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  endforeach()
+endif()

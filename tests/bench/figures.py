@@ -1,0 +1,170 @@
+"""Prints the figures of docs/performance.md. `./dev bench [SECONDS]` runs it inside kube-lab.
+
+The GPUs are the fake NVML and a synthetic sysfs tree, so a real driver's own cost is not in these figures.
+"""
+
+import ctypes
+import json
+import os
+import random
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from http.client import HTTPConnection
+from pathlib import Path
+
+from harness import settles
+from harness.agent import Agent
+from harness.amd import Amd
+from harness.cluster import Cluster
+from harness.host import Host
+from harness.nvidia import DOUBLE_BIT_EVENT, Nvidia
+
+SECONDS = int(sys.argv[1]) if len(sys.argv) > 1 else 120
+SCRAPE_EVERY = 15
+ROUNDS = 20
+CHECKPOINT = Path("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint")
+
+
+def scrape(port):
+    connection = HTTPConnection("127.0.0.1", port)
+    connection.request("GET", "/metrics")
+    return connection.getresponse().read().decode()
+
+
+def cpu_seconds(pids):
+    """Of these processes and of the children that they have reaped."""
+    total = 0
+    for pid in pids:
+        clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+        children = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[13:15]
+        total += time.clock_gettime(clock.value) + sum(map(int, children)) / os.sysconf("SC_CLK_TCK")
+    return total
+
+
+def pss_mebibytes(pids):
+    """Libraries that other processes on this machine also map are shared with them, as PSS has it."""
+    lines = [line for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()]
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
+
+
+def footprint(pids, port):
+    scrape(port)
+    before, start = cpu_seconds(pids), time.monotonic()
+    for _ in range(SECONDS // SCRAPE_EVERY):
+        time.sleep(SCRAPE_EVERY)
+        scrape(port)
+    share = (cpu_seconds(pids) - before) / (time.monotonic() - start)
+    return {"memory (PSS)": f"{pss_mebibytes(pids):.1f} MiB", "CPU, share of a core": f"{100 * share:.3f} %"}
+
+
+def time_to(condition, cause):
+    start = time.monotonic()
+    cause()
+    while True:
+        try:
+            if condition():
+                return 1000 * (time.monotonic() - start)
+        except (ConnectionError, FileNotFoundError):
+            pass
+        assert time.monotonic() - start < 30, "it never happened"
+        time.sleep(0.001)
+
+
+def spread(milliseconds):
+    return f"{statistics.median(milliseconds):.0f} ms, at most {max(milliseconds):.0f}"
+
+
+def first_scrape(spawn, stop, complete):
+    times = []
+    for _ in range(ROUNDS):
+        times.append(time_to(complete, spawn))
+        stop()
+    return spread(times)
+
+
+def command(agent, **fields):
+    body = json.dumps(fields)
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(str(agent.socket))
+        connection.sendall(f"POST /api/v1/commands HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+        assert b"200 OK" in connection.recv(4096)
+
+
+def time_to_kubelet(resource, cause, undo):
+    """Until the kubelet has read the new list from the stream and written it to its checkpoint."""
+
+    def healthy():
+        return len(json.loads(CHECKPOINT.read_text())["Data"]["RegisteredDevices"][resource])
+
+    chance, times = random.Random(1), []
+    for _ in range(ROUNDS):
+        time.sleep(chance.random())  # Anywhere between two samples.
+        times.append(time_to(lambda: healthy() == 7, cause))
+        time_to(lambda: healthy() == 8, undo)
+    return spread(times)
+
+
+def measure_gputend(scratch, make_machine, resource):
+    cluster, host = Cluster(), Host(scratch / "host")
+    machine = make_machine(host)
+    agent = Agent(scratch / "agent", host, cluster.options, interval="1s").start()
+    settles(lambda: cluster.counts(resource), (8, 8))
+    figures = footprint([agent.process.pid, *agent.readers()[resource.split(".")[0]]], agent.port)
+
+    def heal():
+        machine.set_uncorrectable(0, 0)
+
+    figures["injection to the kubelet"] = time_to_kubelet(
+        resource,
+        lambda: command(agent, command="inject", gpu="0", lost=True),
+        lambda: command(agent, command="clear", gpu="0"),
+    )
+    if make_machine is Nvidia:
+        figures["NVML event to the kubelet"] = time_to_kubelet(
+            resource, lambda: machine.signal(0, 0, kind=DOUBLE_BIT_EVENT, ecc_uncorrected=1), heal
+        )
+    figures["polled fault to the kubelet"] = time_to_kubelet(resource, lambda: machine.set_uncorrectable(0, 1), heal)
+    agent.stop()
+    figures["start to first full scrape"] = first_scrape(
+        agent.spawn, agent.stop, lambda: scrape(agent.port).count("\ngputend_gpu_temperature_celsius{") == 8
+    )
+    return figures
+
+
+def measure_node_exporter():
+    running = []
+
+    def spawn():
+        options = ["--web.listen-address=127.0.0.1:9100", "--log.level=error"]
+        running.append(subprocess.Popen(["prometheus-node-exporter", *options], stderr=subprocess.DEVNULL))
+
+    def stop():
+        running[-1].kill()
+        running.pop().wait()
+
+    figures = {"start to first full scrape": first_scrape(spawn, stop, lambda: scrape(9100))}
+    time_to(lambda: scrape(9100), spawn)
+    figures |= footprint([running[-1].pid], 9100)
+    stop()
+    return figures
+
+
+def main():
+    with tempfile.TemporaryDirectory(dir="/run") as scratch:  # A tmpfs, which is closer to sysfs than a disk.
+        columns = {
+            "8 NVIDIA GPUs": measure_gputend(Path(scratch, "nvidia"), Nvidia, "nvidia.com/gpu"),
+            "8 AMD GPUs": measure_gputend(Path(scratch, "amd"), Amd, "amd.com/gpu"),
+            "node_exporter": measure_node_exporter(),
+        }
+    print(f"| Figure | {' | '.join(columns)} |\n|---|---|---|---|")
+    for name in columns["8 NVIDIA GPUs"]:
+        print(f"| {name} | {' | '.join(figures.get(name, '') for figures in columns.values())} |")
+
+
+if __name__ == "__main__":
+    main()

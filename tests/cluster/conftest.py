@@ -1,0 +1,33 @@
+import os
+
+import pytest
+
+from harness import settles
+from harness.cluster import Cluster, kubectl
+
+RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
+
+
+@pytest.fixture(scope="session")
+def lab():
+    if "LAB" not in os.environ:
+        pytest.skip(os.environ.get("NO_LAB_BECAUSE") or "run these through tests/lab/kube-lab, as ./dev test does")
+    return Cluster()
+
+
+@pytest.fixture(autouse=True)
+def cluster(lab):
+    """Automatic, so that it is torn down after the agents."""
+    yield lab
+    lab.delete_pods()
+    kubectl("label", "node", lab.name, "teardown-", *(f"{key}-" for key in lab.gpu_labels()))
+    settles(lambda: [lab.counts(resource)[1] for resource in RESOURCES], [0, 0])
+
+
+@pytest.fixture
+def deploy(cluster, host, serve):
+    def start(*options, **settings):
+        cluster.provide_device_nodes(host)
+        return serve(*cluster.options, *options, **settings)
+
+    return start

@@ -1,0 +1,198 @@
+"""The NVML source, through the fake library."""
+
+import pytest
+
+from harness import settles, until, write
+from harness.agent import all_healthy_but
+from harness.nvidia import DOUBLE_BIT_EVENT, GPU_IS_LOST, MIB, RESET_REQUIRED, UNKNOWN, VERSION, Nvidia
+
+
+def known(gpu):
+    return {key: value for key, value in gpu["readings"].items() if value is not None}
+
+
+def test_an_h100_is_read_in_base_units(host):
+    nvidia = Nvidia(host)
+    status = host.status()
+    gpu = status["gpus"][5]
+    assert status["drivers"][0]["version"] == VERSION
+    assert {
+        key: gpu[key] for key in ("index", "uuid", "vendor", "model", "pci", "numa", "serial", "pci_device_id")
+    } == {
+        "index": 5,
+        "uuid": nvidia.uuids[5],
+        "vendor": "nvidia",
+        "model": "NVIDIA H100 80GB HBM3",
+        "pci": "0001:6a:00.0",
+        "numa": 1,
+        "serial": "1650000000001",
+        "pci_device_id": "2330",
+    }
+    assert (gpu["memory_total_bytes"], gpu["temperature_celsius"], gpu["health"]) == (81559 * MIB, 45, "healthy")
+    assert known(gpu) == {
+        "temperature_celsius": 45,
+        "slowdown_temperature_celsius": 89,
+        "shutdown_temperature_celsius": 95,
+        "memory_temperature_celsius": 52,
+        "memory_temperature_limit_celsius": 95,
+        "power_watts": 123.456,
+        "power_limit_watts": 700,
+        "energy_joules_total": 9876543.21,
+        "core_clock_hertz": 1_980_000_000,
+        "memory_clock_hertz": 2_619_000_000,
+        "utilization_ratio": 0.35,
+        "memory_utilization_ratio": 0.12,
+        "encoder_utilization_ratio": 0.03,
+        "decoder_utilization_ratio": 0.04,
+        "memory_used_bytes": 1024 * MIB,
+        "memory_free_bytes": (81559 - 551 - 1024) * MIB,
+        "memory_reserved_bytes": 551 * MIB,
+        "ecc_enabled": 1,
+        "ecc_correctable_errors_total": 0,
+        "ecc_uncorrectable_errors_total": 0,
+        "ecc_lifetime_correctable_errors_total": 7,
+        "ecc_lifetime_uncorrectable_errors_total": 1,
+        "remapped_rows_correctable": 2,
+        "remapped_rows_uncorrectable": 1,
+        "row_remap_pending": 0,
+        "row_remap_failed": 0,
+        "pcie_link_generation": 4,
+        "pcie_link_max_generation": 5,
+        "pcie_link_width": 16,
+        "pcie_link_max_width": 16,
+        "pcie_replays_total": 2,
+        "link_transmitted_bytes_total": 5_000_000_000 * 1024,
+        "link_received_bytes_total": 6_000_000_000 * 1024,
+        "mig_enabled": 0,
+    }
+    assert gpu["throttled"] == ["power_cap"]
+    assert gpu["links"] == [{"index": link, "up": True} for link in range(18)]
+
+
+@pytest.mark.parametrize("sysfs", [True, False])
+def test_indices_follow_pci_order_whatever_the_driver_and_the_minors_do(host, sysfs):
+    nvidia = Nvidia(host, sysfs=sysfs)
+    gpus = host.status()["gpus"]
+    assert [(gpu["pci"], gpu["uuid"], gpu["minor"]) for gpu in gpus] == list(
+        zip(nvidia.addresses, nvidia.uuids, nvidia.minors, strict=True)
+    )
+    assert nvidia.minors != sorted(nvidia.minors)
+
+
+def test_what_a_class_of_gpu_lacks_is_absent_and_no_fault(host, serve):
+    Nvidia(host, ["geforce", "gb10", "h100-mig", "v100"])
+    agent = serve().ready(4)
+    geforce, gb10, mig, v100 = agent.status()["gpus"]
+    assert agent.healths() == ["healthy"] * 4
+    assert (geforce["serial"], geforce["readings"]["fan_speed_ratio"]) == (None, 0.3)
+    assert gb10["memory_total_bytes"] is None
+    assert [(part["id"], part["memory_bytes"] // MIB) for part in mig["partitions"]] == [
+        ("MIG-first", 40192),
+        ("MIG-second", 9984),
+    ]
+    counts = ("retired_pages", "retired_pages_uncorrectable", "link_flit_crc_errors_total", "link_recoveries_total")
+    assert [v100["readings"][key] for key in counts] == [5, 2, 11, 14]
+    for metric, gpus in {
+        "ecc_uncorrectable_errors_total": "23",
+        "memory_temperature_celsius": "2",
+        "memory_used_bytes": "023",
+        "memory_total_bytes": "023",
+        "utilization_ratio": "013",
+        "fan_speed_ratio": "0",
+        "remapped_rows_correctable": "",
+    }.items():
+        assert "".join(agent.series(f"gputend_gpu_{metric}")) == gpus, metric
+
+
+def test_an_old_driver_is_read_through_the_calls_it_has(host):
+    Nvidia(host, ["v100"], library="old")
+    (gpu,) = host.status()["gpus"]
+    assert (gpu["temperature_celsius"], gpu["throttled"], gpu["processes"]) == (40, ["power_cap"], None)
+    assert gpu["readings"]["memory_used_bytes"] == (1024 + 551) * MIB
+    assert gpu["readings"]["memory_reserved_bytes"] is None
+
+
+def test_a_library_with_almost_no_symbols_still_gives_the_gpus(host):
+    nvidia = Nvidia(host, library="bare")
+    gpus = host.status()["gpus"]
+    assert [(gpu["uuid"], gpu["health"], known(gpu)) for gpu in gpus] == [(a, "healthy", {}) for a in nvidia.addresses]
+
+
+@pytest.mark.parametrize("directory", ["usr/lib64", "usr/lib/x86_64-linux-gnu/nvidia/current"])
+def test_the_library_is_found_in_other_distributions_layouts(host, directory):
+    Nvidia(host, installed=False).install(directory)
+    assert host.run("check").stdout == "OK: 8 GPUs healthy\n"
+
+
+def test_a_container_with_some_of_the_gpus_sees_those_and_no_fault(host):
+    nvidia = Nvidia(host)
+    nvidia.gpus[2:] = [None] * 6
+    nvidia.save()
+    assert host.run("check").stdout == "OK: 2 GPUs healthy\n"
+
+
+def test_processes_are_listed_once_each_and_their_names_stay_text(host):
+    nvidia = Nvidia(host, ["h100"])
+    many = " ".join(f"{pid} {MIB}" for pid in range(100, 140))
+    nvidia.set(0, compute_processes=f"7 {2 * MIB} {many}", graphics_processes=f"7 {2 * MIB} 8 {2**64 - 1}")
+    write(host.root / "proc/7/comm", b'a"\x1b[2J\nb\xff\n')
+    processes = host.status()["gpus"][0]["processes"]
+    assert len(processes) == 42
+    assert processes[:2] == [
+        {"pid": 7, "name": 'a"\ufffd[2J\ufffdb\ufffd', "memory_bytes": 2 * MIB},
+        {"pid": 8, "name": None, "memory_bytes": None},
+    ]
+
+
+def test_a_reading_that_fails_once_comes_back(host, serve):
+    nvidia = Nvidia(host, ["h100"])
+    agent = serve().ready(1)
+    nvidia.set(0, power=None)
+    settles(lambda: agent.series("gputend_gpu_power_watts"), {})
+    nvidia.set(0, power=5000)
+    settles(lambda: agent.series("gputend_gpu_power_watts"), {"0": 5})
+
+
+def test_events_do_not_wait_for_the_next_sample(host, serve):
+    nvidia = Nvidia(host)
+    agent = serve(interval="5m").ready()
+    nvidia.signal(3, 31, 31, 43)
+    settles(lambda: agent.series("gputend_gpu_xid_events_total", "code"), {"31": 2, "43": 1})
+    assert list(agent.series("gputend_gpu_xid_events_total")) == ["3"]
+    nvidia.signal(6, 0, kind=DOUBLE_BIT_EVENT, ecc_uncorrected=1)
+    settles(agent.healths, all_healthy_but(6))
+
+
+@pytest.mark.parametrize("status", [GPU_IS_LOST, RESET_REQUIRED])
+def test_a_lost_gpu_costs_one_gpu_and_returns_with_its_events(host, serve, status):
+    nvidia = Nvidia(host)
+    agent = serve().ready()
+    nvidia.set(2, fail=status)
+    settles(agent.healths, all_healthy_but(2))
+    assert (agent.rules(2), agent.gpu(2)["uuid"], known(agent.gpu(2))) == (["gpu_lost"], nvidia.uuids[2], {})
+    assert "gpu_lost" in agent.run("clear", "--gpu", 2).stdout
+    assert agent.healths() == all_healthy_but(2)
+
+    nvidia.set(2, fail=None)
+    settles(agent.healths, all_healthy_but())
+    nvidia.signal(2, 13)
+    settles(lambda: agent.series("gputend_gpu_xid_events_total"), {"2": 1})
+
+
+def test_a_gpu_lost_before_the_first_start_is_named_by_its_address(host):
+    nvidia = Nvidia(host)
+    nvidia.set(1, fail=GPU_IS_LOST)
+    gpus = host.status()["gpus"]
+    assert [gpu["health"] for gpu in gpus] == all_healthy_but(1)
+    assert (gpus[1]["uuid"], gpus[2]["uuid"]) == (nvidia.addresses[1], nvidia.uuids[2])
+
+
+def test_an_unknown_error_is_a_doubt_until_the_bus_confirms_it(host, serve):
+    nvidia = Nvidia(host)
+    agent = serve().ready()
+    nvidia.set(4, fail=UNKNOWN)
+    until(lambda: 4 not in agent.fresh())
+    assert agent.healths() == all_healthy_but()
+    assert "GPU 4: the driver says: Unknown Error" in agent.run("check", expect=2).stdout
+    write(host.root / "sys/bus/pci/devices" / nvidia.addresses[4] / "config", b"\xff" * 64)
+    settles(lambda: agent.rules(4), ["gpu_lost"])

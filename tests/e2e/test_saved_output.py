@@ -1,0 +1,115 @@
+"""--from, on real nvidia-smi output and on files as people save them."""
+
+import csv
+import json
+
+import pytest
+
+from harness.host import gputend
+from harness.nvidia import H100, MIB
+from harness.smi import smi_xml
+
+GPU = {**H100, "pci": "00000000:1A:00.0", "uuid": "GPU-one", "temperature": 41, "ecc_uncorrected": 1}
+OTHER = {**GPU, "pci": "00000000:2A:00.0", "uuid": "GPU-two", "ecc_uncorrected": 0}
+XML = smi_xml(GPU)
+
+
+def status(*files):
+    return json.loads(gputend("status", "--json", *(word for file in files for word in ("--from", file))).stdout)
+
+
+def as_truth(report, gpu):
+    """A GPU in the spelling of TRUTH.tsv, where "-" and "N/A" both mean unknown."""
+    readings = gpu["readings"]
+
+    def show(value, unit=""):
+        return None if value is None else f"{value}{unit}"
+
+    rows = [readings[key] for key in ("remapped_rows_correctable", "remapped_rows_uncorrectable")]
+    flags = [{0: "No", 1: "Yes", None: None}[readings[key]] for key in ("row_remap_pending", "row_remap_failed")]
+    return {
+        "driver": report["drivers"][0]["version"],
+        "minor": show(gpu["minor"]),
+        "model": gpu["model"],
+        "memory_total": show(gpu["memory_total_bytes"] and gpu["memory_total_bytes"] // MIB, " MiB"),
+        "temperature": show(gpu["temperature_celsius"], " C"),
+        "ecc_volatile_corrected": show(readings["ecc_correctable_errors_total"]),
+        "ecc_volatile_uncorrected": show(readings["ecc_uncorrectable_errors_total"]),
+        "ecc_aggregate_corrected": show(readings["ecc_lifetime_correctable_errors_total"]),
+        "ecc_aggregate_uncorrected": show(readings["ecc_lifetime_uncorrectable_errors_total"]),
+        "remapped_rows": None if rows[0] is None else "/".join(map(str, rows + flags)),
+        "retired_sbe": show(readings["retired_pages_correctable"]),
+        "retired_dbe": show(readings["retired_pages_uncorrectable"]),
+        "mig_mode": {0: "Disabled", 1: "Enabled", None: None}[readings["mig_enabled"]],
+        "mig_devices": str(len(gpu["partitions"])),
+        "processes": str(len(gpu["processes"] or [])),
+    }
+
+
+def test_every_capture_reads_as_its_truth_says(captures):
+    lines = (captures / "smi-xml/TRUTH.tsv").read_text().splitlines()
+    truth = list(csv.DictReader((line for line in lines if not line.startswith("#")), delimiter="\t"))
+    assert {captures / row["file"] for row in truth} == set(captures.glob("smi-xml/*.xml"))
+    for row in truth:
+        report = status(captures / row["file"])
+        assert len(report["gpus"]) == sum(other["file"] == row["file"] for other in truth)
+        gpu = report["gpus"][int(row["gpu"])]
+        assert gpu["pci"] == row["bus_id"][4:].lower()
+        actual = as_truth(report, gpu)
+        assert actual == {key: None if row[key] in ("-", "N/A") else row[key] for key in actual}, row["file"]
+        # Lifetime counts alone are history: one capture has errors since its last reset.
+        assert (gpu["health"] == "unhealthy") == (row["file"] == "smi-xml/dlworkspace-retired-pages.xml")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        XML.encode(),
+        XML.replace("\n", "\r\n").encode("utf-8-sig"),
+        XML.replace("\n", "\r\n").encode("utf-16"),
+        f"root@node:~# nvidia-smi -q -x\n\n{XML}root@node:~# ".encode(),
+        f"My GPU <sometimes> fails:\n```xml\n{XML}```\n".encode(),
+    ],
+    ids=["clean", "bom-crlf", "powershell", "prompt", "bug-report"],
+)
+def test_a_file_reads_the_same_however_it_was_saved(scratch, content):
+    (scratch / "smi.xml").write_bytes(content)
+    report = status(scratch / "smi.xml")
+    (gpu,) = report["gpus"]
+    assert (report["origin"], gpu["uuid"], gpu["temperature_celsius"]) == ("captured", "GPU-one", 41)
+    assert [fault["detail"] for fault in gpu["faults"]] == ["2 uncorrectable ECC errors in memory (threshold 0)"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "not the output of `nvidia-smi -q -x`"),
+        ("==============NVSMI LOG==============", "not the output of `nvidia-smi -q -x`"),
+        (XML[:300], "cut short"),
+        (XML + XML, "more than one report"),
+        (XML.replace("</uuid>", "</uid>"), "line 7"),
+        (smi_xml(), "lists no GPU"),
+        (smi_xml(GPU, GPU), "described twice"),
+        (XML.replace("00000000:1A:00.0", "redacted"), "no PCI address"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_file_is_refused_with_the_cause(scratch, content, cause):
+    (scratch / "smi.xml").write_text(content)
+    error = gputend("check", "--from", scratch / "smi.xml", expect=2).stderr
+    assert "smi.xml" in error and cause in error
+
+
+def test_endless_input_is_refused():
+    assert "limit of 32 MiB" in gputend("check", "--from", "/dev/zero", expect=2).stderr
+
+
+def test_several_files_are_one_node_even_with_their_uuids_blanked(scratch):
+    for name, gpu in {"a": OTHER, "b": GPU}.items():
+        (scratch / name).write_text(smi_xml({**gpu, "uuid": "GPU-xxxx"}))
+    assert [gpu["health"] for gpu in status(scratch / "a", scratch / "b")["gpus"]] == ["unhealthy", "healthy"]
+
+
+def test_a_lost_gpu_in_piped_output_is_lost():
+    result = gputend("check", "--from", "/dev/stdin", input=smi_xml(OTHER).replace("41 C", "GPU is lost"), expect=1)
+    assert "gpu_lost" in result.stdout

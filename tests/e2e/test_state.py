@@ -1,0 +1,134 @@
+"""What outlives the agent."""
+
+import sqlite3
+from contextlib import closing
+
+from harness import ROOT, settles, until, write
+from harness.agent import all_healthy_but
+from harness.host import gputend
+from harness.nvidia import GPU_IS_LOST, Nvidia
+
+
+def restart(agent, count=8):
+    agent.kill()
+    return agent.start().ready(count)
+
+
+def test_a_fault_a_clear_and_a_drill_survive_a_kill(host, serve):
+    nvidia = Nvidia(host)
+    agent = serve().ready()
+    nvidia.set_uncorrectable(0, 1)
+    nvidia.set_uncorrectable(1, 1)
+    settles(agent.healths, all_healthy_but(0, 1))
+    agent.run("clear", "--gpu", 1)
+    agent.run("inject", "--gpu", 2, "--ecc", 3)
+    before = [gpu["faults"] for gpu in agent.status()["gpus"]]
+
+    nvidia.set(0, ecc_uncorrected=None)  # Only the database can know of it now.
+    assert restart(agent).healths() == all_healthy_but(0, 2)
+    assert [gpu["faults"] for gpu in agent.status()["gpus"]] == before
+    nvidia.set_uncorrectable(1, 2)
+    settles(agent.healths, all_healthy_but(0, 1, 2))
+
+
+def test_without_an_agent_the_stored_faults_apply_for_any_user(host, serve, as_nobody):
+    Nvidia(host)
+    agent = serve().ready()
+    agent.run("inject", "--gpu", 2, "--ecc", 1)
+    agent.stop()
+    for user in ({}, as_nobody):
+        result = host.run("check", "--state-dir", agent.state_dir, "--socket", agent.socket, expect=1, **user)
+        assert result.stdout == "UNHEALTHY: 1 of 8 GPUs withdrawn; GPU 2: ecc_uncorrectable (injected)\n"
+
+
+def test_indices_stay_with_their_slots_when_a_neighbour_dies(host, serve):
+    nvidia = Nvidia(host)
+    agent = serve(health={"hang_timeout": "1s"}).ready()
+    agent.stop()
+    nvidia.remove(1)
+    host.reboot()
+    settles(agent.start().healths, all_healthy_but(1))
+    assert [gpu["uuid"] for gpu in agent.status()["gpus"]] == nvidia.uuids
+
+    assert agent.run("clear", "--gpu", 1).stdout == "GPU 1 is gone, and now forgotten\n"
+    assert restart(agent, 7).fresh() == [0, 2, 3, 4, 5, 6, 7]
+    agent.run("check")
+
+
+def test_a_gpu_that_is_lost_at_a_restart_keeps_its_uuid(host, serve):
+    nvidia = Nvidia(host)
+    agent = serve().ready()
+    nvidia.set(4, fail=GPU_IS_LOST)
+    settles(restart(agent, 7).healths, all_healthy_but(4))
+    assert agent.gpu(4)["uuid"] == nvidia.uuids[4]
+
+
+def test_a_simulation_shares_no_state_with_real_gpus(host, serve):
+    Nvidia(host)
+    simulated = serve("--simulate", "hgx-h100")
+    simulated.run("inject", "--gpu", 0, "--lost")
+    simulated.stop()
+    real = serve().ready()
+    assert (real.state_dir, real.healths()) == (simulated.state_dir, all_healthy_but())
+    real.stop()
+    assert simulated.start().healths() == all_healthy_but(0)
+    gputend("check", "--simulate", "hgx-h100", "--state-dir", simulated.state_dir, "--socket", simulated.socket)
+
+
+def test_two_agents_do_not_share_a_database(host, serve, scratch):
+    agent = serve()
+    error = host.run(
+        "serve", "--listen", "127.0.0.1:0", "--socket", scratch / "s", "--state-dir", agent.state_dir, expect=2
+    )
+    assert "another agent is using it" in error.stderr
+
+
+def test_a_corrupt_database_is_kept_aside(host, serve, scratch):
+    Nvidia(host)
+    write(scratch / "agent/state/state.db", b"not a database" * 100)
+    agent = serve().ready()
+    (aside,) = agent.state_dir.glob("state.db.corrupt-*[0-9]")
+    assert aside.read_bytes() == b"not a database" * 100
+    assert str(aside) in agent.problems()["state"]
+    agent.run("inject", "--gpu", 0, "--ecc", 1)
+    assert restart(agent).healths() == all_healthy_but(0)
+
+
+def test_a_state_directory_that_cannot_be_used_stops_nothing_and_is_tried_again(host, serve, scratch):
+    Nvidia(host)
+    write(scratch / "agent/state", "a file in the way")
+    agent = serve().ready()
+    agent.run("inject", "--gpu", 0, "--ecc", 1)
+    assert "faults will not outlive this agent" in agent.problems()["state"]
+    agent.state_dir.unlink()
+    settles(agent.problems, {})
+    assert restart(agent).healths() == all_healthy_but(0)
+
+
+def test_a_database_of_a_later_release_is_left_alone(host, serve, scratch):
+    Nvidia(host)
+    file = scratch / "agent/state/state.db"
+    file.parent.mkdir(parents=True)
+    with closing(sqlite3.connect(file)) as database:
+        database.execute("PRAGMA user_version = 99")
+    before = file.read_bytes()
+    agent = serve().ready()
+    agent.run("inject", "--gpu", 0, "--ecc", 1)
+    assert "a later gputend wrote it in format 99" in agent.problems()["state"]
+    assert file.read_bytes() == before
+
+
+def test_a_database_in_format_1_opens_whole(host, serve, scratch):
+    nvidia = Nvidia(host)
+    nvidia.set(0, ecc_uncorrected=None)
+    nvidia.set_uncorrectable(1, 4)
+    write(host.root / "proc/sys/kernel/random/boot_id", "the-boot")
+    (scratch / "agent/state").mkdir(parents=True)
+    with closing(sqlite3.connect(scratch / "agent/state/state.db")) as database:
+        database.executescript((ROOT / "tests/fixtures/state-v1.sql").read_text())
+    assert "GPU 10: ecc_uncorrectable" in host.run("check", "--state-dir", scratch / "agent/state", expect=1).stdout
+
+    agent = serve().ready()
+    until(lambda: agent.gpu(10)["faults"][0]["since"] == "2026-01-01T00:00:00Z")
+    assert [agent.gpu(index)["health"] for index in (10, 11, 12)] == ["unhealthy", "healthy", "unhealthy"]
+    assert agent.gpu(12)["temperature_celsius"] == 50

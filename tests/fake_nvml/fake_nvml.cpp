@@ -1,0 +1,286 @@
+// A stand-in for libnvidia-ml.so.1, compiled against the real nvml.h. A GPU lacks whatever its state lacks.
+// The keys "hang" and "crash" name a function, or "all"; "fail" is a status for every call.
+#include <nvml.h>
+
+#include <csignal>
+#include <cstdint>
+#include <cstring>
+#include <sstream>
+#include <vector>
+
+#include "state.h"
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+struct nvmlEventSet_st {
+  nvmlDevice_t device = nullptr;
+  unsigned long long types = 0;
+  std::size_t delivered = 0;
+};
+
+namespace {
+
+using fake_nvml::lookup;
+using Wide = unsigned long long;
+using std::to_string;
+
+// A handle is the NVML index plus one, and for a MIG device also its slot plus one, times kMig.
+constexpr std::uintptr_t kMig = 1000;
+
+nvmlDevice_t handle(std::uintptr_t number) {
+  return reinterpret_cast<nvmlDevice_t>(number);  // NOLINT(performance-no-int-to-ptr)
+}
+
+std::string prefix(nvmlDevice_t device) {
+  const auto number = reinterpret_cast<std::uintptr_t>(device);
+  return to_string((number % kMig) - 1) + (number > kMig ? ".mig" + to_string((number / kMig) - 1) : "") +
+         ".";
+}
+
+nvmlReturn_t misbehave(const std::string& owner, const char* function) {
+  const auto applies = [&](const char* key) {
+    const auto target = lookup(owner + key);
+    return target == "all" || target == function;
+  };
+  if (applies("hang")) fake_nvml::wait_until([&] { return !applies("hang"); }, std::chrono::hours(24));
+  // Raised rather than provoked: a real segmentation fault would be written to the kernel's log.
+  if (applies("crash")) static_cast<void>(std::raise(SIGSEGV));
+  return static_cast<nvmlReturn_t>(std::stoi(lookup(owner + "fail").value_or("0")));
+}
+
+// Fills the outputs from the space-separated values of a key.
+template <class... Outputs>
+nvmlReturn_t answer(const char* function, const std::string& owner, const std::string& key,
+                    Outputs*... outputs) {
+  if (const auto status = misbehave("driver.", function)) return status;
+  if (const auto status = misbehave(owner, function)) return status;
+  const auto value = lookup(owner + key);
+  if (!value) return NVML_ERROR_NOT_SUPPORTED;
+  [[maybe_unused]] char* rest = const_cast<char*>(value->c_str());
+  ((*outputs = static_cast<Outputs>(std::strtoull(rest, &rest, 10))), ...);
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t answer_text(const char* function, const std::string& owner, const std::string& key, char* text,
+                         unsigned size) {
+  if (const auto status = answer(function, owner, key)) return status;
+  const auto value = lookup(owner + key).value_or("");
+  if (value.size() >= size) return NVML_ERROR_INSUFFICIENT_SIZE;
+  std::memcpy(text, value.c_str(), value.size() + 1);
+  return NVML_SUCCESS;
+}
+
+std::vector<std::pair<Wide, Wide>> pairs(const std::string& key) {
+  std::vector<std::pair<Wide, Wide>> found;
+  std::istringstream input(lookup(key).value_or(""));
+  for (Wide first = 0, second = 0; input >> first >> second;) found.emplace_back(first, second);
+  return found;
+}
+
+nvmlReturn_t list_processes(const char* function, nvmlDevice_t device, const char* key, unsigned* count,
+                            nvmlProcessInfo_t* infos) {
+  if (const auto status = answer(function, prefix(device), key)) return status;
+  const auto processes = pairs(prefix(device) + key);
+  const auto room = *count;
+  *count = static_cast<unsigned>(processes.size());
+  if (room < processes.size()) return NVML_ERROR_INSUFFICIENT_SIZE;
+  for (const auto& [pid, memory] : processes) *infos++ = {static_cast<unsigned>(pid), memory, ~0U, ~0U};
+  return NVML_SUCCESS;
+}
+
+}  // namespace
+
+#define NUMBERS(key, ...) return answer(__func__, prefix(d), key, __VA_ARGS__)
+#define TEXT(key) return answer_text(__func__, prefix(d), key, text, size)
+
+nvmlReturn_t nvmlInit_v2() { return misbehave("driver.", __func__); }
+
+const char* nvmlErrorString(nvmlReturn_t status) {
+  switch (status) {
+    case NVML_ERROR_DRIVER_NOT_LOADED:
+      return "Driver Not Loaded";
+    case NVML_ERROR_GPU_IS_LOST:
+      return "GPU is lost";
+    case NVML_ERROR_LIB_RM_VERSION_MISMATCH:
+      return "Driver/library version mismatch";
+    default:
+      return "Unknown Error";
+  }
+}
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char* text, unsigned size) {
+  return answer_text(__func__, "driver.", "version", text, size);
+}
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) { return answer(__func__, "driver.", "count", count); }
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
+  const auto status = answer(__func__, prefix(handle(index + 1)), "pci");
+  if (status == NVML_SUCCESS) *device = handle(index + 1);
+  return status == NVML_ERROR_NOT_SUPPORTED ? NVML_ERROR_INVALID_ARGUMENT : status;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char* address, nvmlDevice_t* device) {
+  for (unsigned index = 0; const auto pci = lookup(to_string(index) + ".pci"); ++index) {
+    // Ours is in NVML's long form; it takes the short one too.
+    if (strcasecmp(pci->c_str(), address) == 0 || strcasecmp(pci->c_str() + 4, address) == 0) {
+      return nvmlDeviceGetHandleByIndex_v2(index, device);
+    }
+  }
+  return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t d, nvmlPciInfo_t* info) {
+  *info = {};
+  if (const auto status = answer_text(__func__, prefix(d), "pci", info->busId, sizeof info->busId))
+    return status;
+  NUMBERS("pci_id", &info->pciDeviceId);
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t d, char* text, unsigned size) { TEXT("uuid"); }
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t d, char* text, unsigned size) { TEXT("name"); }
+nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t d, char* text, unsigned size) { TEXT("serial"); }
+nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t d, char* text, unsigned size) { TEXT("vbios"); }
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t d, unsigned* n) { NUMBERS("minor", n); }
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t d, unsigned* n) { NUMBERS("power", n); }
+nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t d, unsigned* n) { NUMBERS("power_limit", n); }
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t d, Wide* n) { NUMBERS("energy", n); }
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t d, Wide* n) { NUMBERS("throttle", n); }
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t d, Wide* n) { NUMBERS("throttle", n); }
+nvmlReturn_t nvmlDeviceGetFanSpeed(nvmlDevice_t d, unsigned* n) { NUMBERS("fan", n); }
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t d, unsigned* n) { NUMBERS("pcie_gen", n); }
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t d, unsigned* n) { NUMBERS("pcie_max_gen", n); }
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t d, unsigned* n) { NUMBERS("pcie_width", n); }
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t d, unsigned* n) { NUMBERS("pcie_max_width", n); }
+nvmlReturn_t nvmlDeviceGetPcieReplayCounter(nvmlDevice_t d, unsigned* n) { NUMBERS("pcie_replays", n); }
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t d, unsigned* n) { NUMBERS("mig_slots", n); }
+nvmlReturn_t nvmlDeviceGetSupportedEventTypes(nvmlDevice_t d, Wide* n) { NUMBERS("event_types", n); }
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t d, unsigned* now, unsigned* next) {
+  NUMBERS("mig_mode", now, next);
+}
+nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t d, nvmlEnableState_t* now, nvmlEnableState_t* next) {
+  NUMBERS("ecc_mode", now, next);
+}
+nvmlReturn_t nvmlDeviceGetEncoderUtilization(nvmlDevice_t d, unsigned* n, unsigned* period) {
+  NUMBERS("encoder", n, period);
+}
+nvmlReturn_t nvmlDeviceGetDecoderUtilization(nvmlDevice_t d, unsigned* n, unsigned* period) {
+  NUMBERS("decoder", n, period);
+}
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t d, nvmlUtilization_t* u) {
+  NUMBERS("utilization", &u->gpu, &u->memory);
+}
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t d, nvmlTemperatureSensors_t /*sensor*/, unsigned* n) {
+  NUMBERS("temperature", n);
+}
+
+nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t d, nvmlTemperature_t* t) {
+  if (t->version != nvmlTemperature_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  NUMBERS("temperature", &t->temperature);
+}
+
+nvmlReturn_t nvmlDeviceGetTemperatureThreshold(nvmlDevice_t d, nvmlTemperatureThresholds_t kind,
+                                               unsigned* n) {
+  if (kind == NVML_TEMPERATURE_THRESHOLD_SHUTDOWN) NUMBERS("shutdown_temperature", n);
+  if (kind == NVML_TEMPERATURE_THRESHOLD_SLOWDOWN) NUMBERS("slowdown_temperature", n);
+  NUMBERS(kind == NVML_TEMPERATURE_THRESHOLD_MEM_MAX ? "memory_max_temperature" : "none", n);
+}
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t d, nvmlClockType_t kind, unsigned* n) {
+  if (kind == NVML_CLOCK_SM) NUMBERS("sm_clock", n);
+  NUMBERS(kind == NVML_CLOCK_MEM ? "memory_clock" : "none", n);
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t d, nvmlMemory_v2_t* m) {
+  if (m->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  const auto status = answer(__func__, prefix(d), "memory", &m->total, &m->reserved, &m->used);
+  m->free = m->total - m->reserved - m->used;
+  return status;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t d, nvmlMemory_t* m) {
+  Wide reserved = 0;
+  const auto status = answer(__func__, prefix(d), "memory", &m->total, &reserved, &m->used);
+  m->used += reserved;
+  m->free = m->total - m->used;
+  return status;
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t d, nvmlMemoryErrorType_t type,
+                                         nvmlEccCounterType_t counter, Wide* n) {
+  const std::string span = counter == NVML_VOLATILE_ECC ? "" : "lifetime_";
+  NUMBERS(span + (type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? "ecc_corrected" : "ecc_uncorrected"), n);
+}
+
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t d, unsigned* corrected, unsigned* uncorrected,
+                                       unsigned* pending, unsigned* failed) {
+  NUMBERS("remapped_rows", corrected, uncorrected, pending, failed);
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t d, unsigned link, nvmlEnableState_t* active) {
+  if (link >= NVML_NVLINK_MAX_LINKS) return NVML_ERROR_INVALID_ARGUMENT;
+  NUMBERS("link" + to_string(link), active);
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t d, unsigned* count,
+                                                     nvmlProcessInfo_t* infos) {
+  return list_processes(__func__, d, "compute_processes", count, infos);
+}
+
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t d, unsigned* count,
+                                                      nvmlProcessInfo_t* infos) {
+  return list_processes(__func__, d, "graphics_processes", count, infos);
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int count, nvmlFieldValue_t* fields) {
+  if (const auto status = answer(__func__, prefix(d), "pci")) return status;
+  for (auto* field = fields; field != fields + count; ++field) {
+    const bool per_link = field->fieldId == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX ||
+                          field->fieldId == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX;
+    const auto key = per_link && field->scopeId != ~0U ? "none" : "field" + to_string(field->fieldId);
+    // The unused half of the union is rubbish, so that reading it by the wrong type shows.
+    field->value.ullVal = ~0ULL;
+    field->valueType = per_link ? NVML_VALUE_TYPE_UNSIGNED_LONG_LONG : NVML_VALUE_TYPE_UNSIGNED_INT;
+    field->nvmlReturn = per_link ? answer(__func__, prefix(d), key, &field->value.ullVal)
+                                 : answer(__func__, prefix(d), key, &field->value.uiVal);
+  }
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t d, unsigned slot, nvmlDevice_t* mig) {
+  *mig = handle(reinterpret_cast<std::uintptr_t>(d) + ((slot + 1) * kMig));
+  return lookup(prefix(*mig) + "uuid") ? NVML_SUCCESS : NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t* set) {
+  *set = new nvmlEventSet_st;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) {
+  delete set;
+  return NVML_SUCCESS;
+}
+
+// "events" is a growing list of type and data. Those from before the registration are never delivered.
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t d, Wide types, nvmlEventSet_t set) {
+  Wide supported = 0;
+  if (const auto status = answer(__func__, prefix(d), "event_types", &supported)) return status;
+  if ((types & ~supported) != 0) return NVML_ERROR_NOT_SUPPORTED;
+  *set = {d, types, pairs(prefix(d) + "events").size()};
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* data, unsigned timeout) {
+  const auto owner = prefix(set->device);
+  const auto deliver = [&] {
+    const auto events = pairs(owner + "events");
+    while (set->delivered < events.size()) {
+      const auto [type, code] = events[set->delivered++];
+      *data = {set->device, type, code, ~0U, ~0U};
+      if ((type & set->types) != 0) return true;
+    }
+    return false;
+  };
+  if (fake_nvml::wait_until(deliver, std::chrono::milliseconds(timeout))) return NVML_SUCCESS;
+  return lookup(owner + "fail") ? NVML_ERROR_GPU_IS_LOST : NVML_ERROR_TIMEOUT;
+}
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,43 @@
+"""Runs the real binary against machines that are fake only at the driver's boundary."""
+
+import os
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("GPUTEND_BUILD", ROOT / "build"))
+GPUTEND = BUILD / "gputend"
+CAPTURES = ROOT.parent / "shared/captures"
+
+
+def until(condition, timeout=60):
+    """Waits for a true value, or for the condition's assertions to hold, and returns the value."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            value = condition()
+            assert value, f"still {value!r} after {timeout} s"
+            return value
+        except (AssertionError, ConnectionError, FileNotFoundError):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.02)
+
+
+def settles(read, expected, timeout=60):
+    """Waits until read() gives the expected value; a failure shows the last one."""
+
+    def compare():
+        actual = read()
+        assert actual == expected, f"{actual!r} is not {expected!r}"
+        return True
+
+    until(compare, timeout)
+
+
+def write(path, content):
+    """Replaces a file in one step, as sysfs seems to a reader."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_bytes(content if isinstance(content, bytes) else f"{content}\n".encode())
+    draft.replace(path)

@@ -1,0 +1,97 @@
+"""The one-node cluster of tests/lab/kube-lab, from inside it."""
+
+import json
+import os
+import signal
+import stat
+import subprocess
+from pathlib import Path
+
+from harness import until
+
+
+def kubectl(*arguments, stdin=None):
+    result = subprocess.run(["kubectl", *arguments], input=stdin, capture_output=True, text=True, timeout=90)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+class Cluster:
+    def __init__(self):
+        self.lab = Path(os.environ["LAB"])
+        self.name = os.environ["NODE_NAME"]
+        self.options = ["--kubernetes", "--kubeconfig", os.environ["KUBECONFIG"]]
+        self.pods = 0
+
+    def provide_device_nodes(self, host):
+        """Stand-ins in the lab's private /dev for those that the host has."""
+        for path in (host.root / "dev").rglob("*"):
+            node = "/dev" / path.relative_to(host.root / "dev")
+            if path.is_file() and not node.exists():
+                node.parent.mkdir(exist_ok=True)
+                os.mknod(node, stat.S_IFCHR | 0o666, os.makedev(1, 3))
+
+    def node(self):
+        return json.loads(kubectl("get", "node", self.name, "-o", "json"))
+
+    def counts(self, resource):
+        status = self.node()["status"]
+        return tuple(int(status[kind].get(resource, 0)) for kind in ("capacity", "allocatable"))
+
+    def gpu_labels(self):
+        return {key: value for key, value in self.node()["metadata"]["labels"].items() if "gpu" in key}
+
+    def submit(self, resource, count=1):
+        self.pods += 1
+        name = f"pod-{os.getpid()}-{self.pods}"
+        container = {"name": "main", "image": "lab/busybox:1", "imagePullPolicy": "Never"}
+        container["resources"] = {"limits": {resource: count}}
+        spec = {"containers": [container], "terminationGracePeriodSeconds": 0, "automountServiceAccountToken": False}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+        kubectl("create", "-f", "-", stdin=json.dumps(pod))
+        return name
+
+    def pod(self, name):
+        return json.loads(kubectl("get", "pod", name, "-o", "json"))
+
+    def wait_running(self, name):
+        def running():
+            status = self.pod(name)["status"]
+            if status["phase"] == "Failed":
+                raise RuntimeError(status.get("message"))
+            return status["phase"] == "Running"
+
+        until(running, 120)
+        return name
+
+    def wait_unschedulable(self, name):
+        until(lambda: any(c.get("reason") == "Unschedulable" for c in self.pod(name)["status"].get("conditions", [])))
+
+    def run_pod(self, resource, count=1):
+        return self.wait_running(self.submit(resource, count))
+
+    def shell(self, pod, script):
+        return until(lambda: kubectl("exec", pod, "--", "sh", "-c", script)).split()
+
+    def delete_pods(self, *names):
+        until(lambda: kubectl("delete", "pod", *(names or ["--all"]), "--force"))
+        until(lambda: not names or self._containers_gone(names))
+
+    def _containers_gone(self, names):
+        running = subprocess.run(
+            ["ctr", "-n", "k8s.io", "tasks", "ls", "-q"], capture_output=True, text=True
+        ).stdout.split()
+        for name in names:
+            query = ["ctr", "-n", "k8s.io", "containers", "ls", "-q", f'labels."io.kubernetes.pod.name"=={name}']
+            if set(subprocess.run(query, capture_output=True, text=True).stdout.split()) & set(running):
+                return False
+        return True
+
+    def pid(self, daemon):
+        return int(until((self.lab / f"{daemon}.pid").read_text))
+
+    def kill(self, daemon):
+        """The lab starts it again; this does not wait for it to be ready."""
+        old = self.pid(daemon)
+        os.kill(old, signal.SIGKILL)
+        until(lambda: self.pid(daemon) != old)

@@ -1,0 +1,55 @@
+import json
+import os
+import subprocess
+import uuid
+
+from harness import GPUTEND, write
+
+
+class Host:
+    """A machine's /sys, /proc and /dev, and an empty driver root."""
+
+    def __init__(self, root):
+        self.root = root
+        self.driver_root = root / "run/nvidia/driver"
+        self.environment = {key: value for key, value in os.environ.items() if not key.startswith("GPUTEND_")}
+        (root / "dev").mkdir(parents=True)
+        self.reboot()
+
+    @property
+    def options(self):
+        return ["--host-root", self.root, "--driver-root", self.driver_root]
+
+    def reboot(self):
+        write(self.root / "proc/sys/kernel/random/boot_id", uuid.uuid4())
+
+    def add_pci_device(self, address, vendor, driver, numa):
+        device = self.root / "sys/bus/pci/devices" / address
+        for name, content in {"vendor": vendor, "class": "0x030200", "numa_node": numa, "config": bytes(64)}.items():
+            write(device / name, content)
+        self.bind(address, driver)
+        return device
+
+    def bind(self, address, driver):
+        """To another driver or, with None, to none."""
+        drivers = self.root / "sys/bus/pci/drivers"
+        for link in drivers.glob(f"*/{address}"):
+            link.unlink()
+        if driver:
+            (drivers / driver).mkdir(parents=True, exist_ok=True)
+            (drivers / driver / address).symlink_to(f"../../devices/{address}")
+
+    def add_device_node(self, name):
+        write(self.root / "dev" / name, b"")
+
+    def run(self, *arguments, **settings):
+        return gputend(*arguments, *self.options, env=self.environment, **settings)
+
+    def status(self, *arguments):
+        return json.loads(self.run("status", "--json", *arguments).stdout)
+
+
+def gputend(*arguments, expect=0, program=GPUTEND, **settings):
+    result = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, timeout=90, **settings)
+    assert expect in (None, result.returncode), f"exit {result.returncode}: {result.stdout}{result.stderr}"
+    return result

@@ -1,0 +1,154 @@
+"""Synthetic NVIDIA machines for tests/fake_nvml. Values are in NVML's own units."""
+
+import shutil
+
+import pytest
+
+from harness import BUILD, write
+
+MIB = 1 << 20
+VERSION = "550.163.01"
+DRIVER_NOT_LOADED, GPU_IS_LOST, RESET_REQUIRED, VERSION_MISMATCH, UNKNOWN = 9, 15, 16, 18, 999
+DOUBLE_BIT_EVENT, XID_EVENT = 0x2, 0x8
+
+COMMON = {
+    "vbios": "96.00.74.00.01",
+    "slowdown_temperature": 89,
+    "shutdown_temperature": 95,
+    "power": 123_456,
+    "power_limit": 700_000,
+    "energy": 9_876_543_210,
+    "sm_clock": 1980,
+    "memory_clock": 2619,
+    "throttle": 0x4,
+    "utilization": "35 12",
+    "encoder": "3 167000",
+    "decoder": "4 167000",
+    "memory": f"{81559 * MIB} {551 * MIB} {1024 * MIB}",
+    "pcie_gen": 4,
+    "pcie_max_gen": 5,
+    "pcie_width": 16,
+    "pcie_max_width": 16,
+    "pcie_replays": 2,
+    "compute_processes": "",
+    "graphics_processes": "",
+    "event_types": XID_EVENT,
+}
+ECC = {
+    "ecc_mode": "1 1",
+    "ecc_corrected": 0,
+    "ecc_uncorrected": 0,
+    "lifetime_ecc_corrected": 7,
+    "lifetime_ecc_uncorrected": 1,
+    "event_types": XID_EVENT | DOUBLE_BIT_EVENT,
+}
+H100 = {
+    **COMMON,
+    **ECC,
+    "name": "NVIDIA H100 80GB HBM3",
+    "pci_id": 0x233010DE,
+    "serial": "1650000000001",
+    "field82": 52,
+    "memory_max_temperature": 95,
+    "remapped_rows": "2 1 0 0",
+    "mig_mode": "0 0",
+    "field138": 5_000_000_000,
+    "field139": 6_000_000_000,
+    **{f"link{link}": 1 for link in range(18)},
+}
+
+
+def without(gpu, *keys):
+    return {key: value for key, value in gpu.items() if key not in keys}
+
+
+CLASSES = {
+    "h100": H100,
+    "h100-mig": {
+        **without(H100, "utilization", "encoder", "remapped_rows"),
+        "mig_mode": "1 1",
+        "mig_slots": 7,
+        "mig0.uuid": "MIG-first",
+        "mig0.memory": f"{40192 * MIB} 0 0",
+        "mig2.uuid": "MIG-second",
+        "mig2.memory": f"{9984 * MIB} 0 0",
+    },
+    "v100": {
+        **COMMON,
+        **ECC,
+        "name": "Tesla V100-SXM2-32GB",
+        "pci_id": 0x1DB510DE,
+        **{"field29": 3, "field30": 2, "field31": 0, "field38": 11, "field45": 12, "field52": 13, "field59": 14},
+        **{f"link{link}": 1 for link in range(6)},
+    },
+    "geforce": {**COMMON, "name": "NVIDIA GeForce RTX 4080 SUPER", "pci_id": 0x270210DE, "fan": 30, "field82": 0},
+    "gb10": {**without(COMMON, "memory", "power_limit"), "name": "NVIDIA GB10", "pci_id": 0x2E1210DE},
+}
+
+
+class Nvidia:
+    """GPUs in PCI order. NVML's order and the minors are two other orders, as on real machines."""
+
+    def __init__(self, host, classes=("h100",) * 8, library="current", installed=True, sysfs=True):
+        self.host = host
+        self.library = BUILD / f"libfake_nvml_{library}.so"
+        if not self.library.exists():
+            pytest.skip("the fake NVML needs the real nvml.h, which is installed with micromamba")
+        self.state_file = host.root.parent / "nvml/state"
+        host.environment["FAKE_NVML_STATE"] = str(self.state_file)
+        self.driver = {"version": VERSION}
+        count = len(classes)
+        self.addresses = [f"{index // 4:04x}:{0x1A + 16 * index & 0xFF:02x}:00.0" for index in range(count)]
+        self.uuids = [f"GPU-{index:08x}-1111-2222-3333-444444444444" for index in range(count)]
+        self.minors = [(index + count // 2 + 1) % count for index in range(count)]
+        self.gpus = [
+            {**CLASSES[kind], "pci": "0000" + address.upper(), "uuid": uuid, "minor": minor, "temperature": 40 + index}
+            for index, (kind, address, uuid, minor) in enumerate(
+                zip(classes, self.addresses, self.uuids, self.minors, strict=True)
+            )
+        ]
+        for index, address in enumerate(self.addresses if sysfs else []):
+            host.add_pci_device(address, "0x10de", "nvidia", index // 4)
+        for node in ["nvidiactl", "nvidia-uvm", *(f"nvidia{minor}" for minor in self.minors)]:
+            host.add_device_node(node)
+        self.save()
+        if installed:
+            self.install()
+
+    def install(self, directory="usr/lib/x86_64-linux-gnu"):
+        home = self.host.driver_root / directory
+        home.mkdir(parents=True, exist_ok=True)
+        shutil.copy(self.library, home / f"libnvidia-ml.so.{VERSION}")
+        write(home / f"libcuda.so.{VERSION}", "the CUDA driver")
+        for name in ("libcuda", "libnvidia-ml"):
+            (home / f"{name}.so.1").symlink_to(f"{name}.so.{VERSION}")
+
+    def save(self):
+        listed = [gpu for gpu in reversed(self.gpus) if gpu is not None]
+        owners = {"driver": {**self.driver, "count": len(listed)}, **dict(enumerate(listed))}
+        lines = [
+            f"{owner}.{key} {value}" for owner in owners for key, value in owners[owner].items() if value is not None
+        ]
+        write(self.state_file, "\n".join(lines))
+
+    def set(self, index, **values):
+        self.gpus[index].update(values)
+        self.save()
+
+    def set_driver(self, **values):
+        self.driver.update(values)
+        self.save()
+
+    def signal(self, index, *codes, kind=XID_EVENT, **values):
+        events = "".join(f" {kind} {code}" for code in codes)
+        self.set(index, events=self.gpus[index].get("events", "") + events, **values)
+
+    def set_uncorrectable(self, index, count):
+        self.set(index, ecc_uncorrected=count)
+
+    def remove(self, index):
+        """Takes the card out of the machine."""
+        self.gpus[index] = None
+        self.host.bind(self.addresses[index], None)
+        shutil.rmtree(self.host.root / "sys/bus/pci/devices" / self.addresses[index], ignore_errors=True)
+        self.save()

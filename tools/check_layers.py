@@ -1,0 +1,62 @@
+"""Rejects an include that its folder's line in CMakeLists.txt does not allow."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Libraries whose types stay where they are used.
+CONFINED = {
+    "boost/asio": ("http/",),
+    "boost/beast": ("http/",),
+    "CLI/": ("cli/main.cpp",),
+    "grpcpp/": ("rpc/",),
+    "nvml.h": ("sources/nvidia/nvml_api_test.cpp",),
+    "prometheus/": ("metrics/",),
+    "sqlite3.h": ("store/",),
+}
+# Headers that are private to a part of their folder.
+PRIVATE = {
+    "sources/nvidia/nvml_api.h": "sources/nvidia/",
+    "store/sqlite.h": "store/",
+}
+
+
+def allowed_uses(cmake_lists: str) -> dict[str, list[str]]:
+    """Each folder's own name, the folders it uses, and single headers of others."""
+    uses = {}
+    for folder, arguments in re.findall(r"^gputend_folder\((\w+)([^)]*)\)", cmake_lists, re.MULTILINE):
+        uses[folder] = [folder, *arguments.split("LIBRARIES")[0].split()[1:]]
+    return uses
+
+
+def violations(name: str, source: str, uses: dict[str, list[str]]) -> Iterator[str]:
+    """The forbidden includes of the file src/NAME."""
+    allowed = uses.get(name.split("/")[0], [])
+    for quote, header in re.findall(r'^#include ([<"])(.*)[>"]', source, re.MULTILINE):
+        if quote == "<":
+            if any(header.startswith(library) and not name.startswith(homes) for library, homes in CONFINED.items()):
+                yield header
+        elif not header.endswith(".pb.h"):
+            in_reach = header in allowed or header.split("/")[0] in allowed
+            if not in_reach or not name.startswith(PRIVATE.get(header, "")):
+                yield header
+
+
+def main() -> int:
+    uses = allowed_uses((ROOT / "CMakeLists.txt").read_text())
+    found = [
+        f"src/{name}: may not include {header}"
+        for path in sorted((ROOT / "src").rglob("*.[ch]*"))
+        for name in [path.relative_to(ROOT / "src").as_posix()]
+        for header in violations(name, path.read_text(), uses)
+    ]
+    for line in found:
+        print(line, file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
