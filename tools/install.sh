@@ -64,5 +64,5 @@ nvml_include() {
 install_linters() {
   install_packages git mypy python3 shellcheck
   command -v micromamba >/dev/null || die "the linters are installed with micromamba, which is not on the PATH"
-  install_from_conda "${linters%/bin}" clang-tools=22.1.0 ruff=0.16.9
+  install_from_conda "${linters%/bin}" clang-tools=22.1.0 clang-22=22.1.0 ruff=0.16.9
 }

@@ -97,7 +97,8 @@ std::optional<DriverWatch::Trouble> DriverWatch::trouble(bool worked_this_boot, 
   if (now - last_answer_ < timing_.silence() || (listing_ && gpus_.size() == 1)) return std::nullopt;
   std::string error = crash_;
   // A missing driver is tried again and again, so reports of it keep coming unless an attempt hangs.
-  if (unavailable_ && now - last_report_ < timing_.silence() + timing_.interval * kThoroughEvery) {
+  if (unavailable_ && now - last_report_ < timing_.silence() + 2 * std::min(timing_.interval * kThoroughEvery,
+                                                                            kLongestListingGap)) {
     if (!worked_this_boot) return std::nullopt;
     error = unavailable_->reason;
   }

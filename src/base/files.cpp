@@ -82,8 +82,16 @@ Result<std::string> Directory::read(const std::string& name) const {
   return read_at(fd_.get(), name.c_str(), kMebibyte);
 }
 
+Result<std::string> Directory::attribute(const std::string& name) const {
+  const Fd file(::openat(fd_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 4096> page;  // NOLINT(*-member-init): read() fills it
+  const auto size = file ? ::read(file.get(), page.data(), page.size()) : -1;
+  if (size < 0) return fail_system(errno, "cannot read {}", name);
+  return std::string(page.data(), static_cast<std::size_t>(size));
+}
+
 std::string Directory::text(const std::string& name) const {
-  const auto content = read(name);
+  const auto content = attribute(name);
   return content ? std::string(trim(*content)) : "";
 }
 

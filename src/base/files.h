@@ -42,7 +42,9 @@ class Directory {
   explicit operator bool() const { return static_cast<bool>(fd_); }
   bool has(const std::string& name) const;
   Result<std::string> read(const std::string& name) const;
-  // Trimmed, and empty where the file is missing.
+  // One read of one page, which is all that an ordinary attribute has.
+  Result<std::string> attribute(const std::string& name) const;
+  // The same, trimmed, and empty where the file is missing.
   std::string text(const std::string& name) const;
   std::optional<double> number(const std::string& name) const;
 

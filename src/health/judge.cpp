@@ -77,7 +77,10 @@ void judge_ecc(Findings& findings, const Sample& sample, const HealthPolicy& pol
   const auto judge_count = [&](EccBlock block, std::uint64_t count, std::string_view place) {
     const auto configured = policy.ecc_thresholds.find(block);
     const auto threshold = configured != policy.ecc_thresholds.end() ? configured->second : 0;
-    if (count <= threshold) return findings.absent(Rule::kEccUncorrectable, name_of(block));
+    if (count <= threshold) {
+      findings.absent(Rule::kEccUncorrectable, name_of(block));
+      return;
+    }
     findings.present(
         Rule::kEccUncorrectable, name_of(block), static_cast<double>(count),
         fmt::format("{} in {} (threshold {})", count_of(count, "uncorrectable ECC error"), place, threshold));
@@ -96,7 +99,8 @@ void judge_ecc(Findings& findings, const Sample& sample, const HealthPolicy& pol
 void judge_drill(HealthRecord& record, const HealthPolicy& policy, WallTime now) {
   const auto& drill = record.drill;
   Findings findings(record, /*injected=*/true, now);
-  const auto contact = drill.lost ? Contact::kLost : (drill.hang ? Contact::kSilent : Contact::kAnswering);
+  auto contact = drill.hang ? Contact::kSilent : Contact::kAnswering;
+  if (drill.lost) contact = Contact::kLost;
   judge_contact(findings,
                 {.contact = contact, .reason = drill.lost ? "the GPU is lost" : "the GPU does not answer"});
   Sample sample;

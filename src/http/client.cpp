@@ -115,7 +115,7 @@ Result<Reply> fetch(const TlsServer& server, const Call& call) {
     asio::ip::make_address(name, not_an_address);
     if (not_an_address) SSL_set_tlsext_host_name(stream.native_handle(), name.c_str());
 
-    const auto endpoints = asio::ip::tcp::resolver(exchange.io()).resolve(server.host, server.port, {});
+    const auto endpoints = asio::ip::tcp::resolver(exchange.io()).resolve(server.host, server.port);
     asio::async_connect(stream.lowest_layer(), endpoints, exchange.done());
     exchange.finish();
     stream.async_handshake(asio::ssl::stream_base::client, exchange.done());

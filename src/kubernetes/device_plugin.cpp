@@ -35,13 +35,19 @@ struct DevicePlugin::Session {
 
 DevicePlugin::DevicePlugin(AgentApi& agent, Vendor vendor, KubernetesSettings settings)
     : agent_(agent), resource_(resource_of(vendor)), settings_(std::move(settings)) {
-  subscription_ = agent_.on_change([this] { worker_.wake(); });
+  subscription_ = agent_.on_change([this] {
+    changed_ = true;
+    worker_.wake();
+  });
   worker_.start([this](const std::stop_token&) { return step(); });
 }
 
 DevicePlugin::~DevicePlugin() = default;
 
 Duration DevicePlugin::step() {
+  if (!changed_.exchange(false) && session_ && failures_ == 0 && session_alive() && !rival_listening()) {
+    return kCheckInterval;
+  }
   const auto snapshot = agent_.snapshot();
   auto current = offers(*snapshot, resource_.vendor);
   // A first list with some of the GPUs missing would fail the pods that the kubelet admits anew after a

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "agent/agent_api.h"
@@ -31,6 +32,7 @@ class DevicePlugin {
   KubernetesSettings settings_;
   std::unique_ptr<Session> session_;
   int failures_ = 0;
+  std::atomic<bool> changed_ = false;
   Worker worker_;
   AgentApi::Subscription subscription_;
 };

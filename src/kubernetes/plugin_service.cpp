@@ -7,7 +7,7 @@ namespace gputend::kubernetes {
 namespace {
 
 // gRPC's synchronous API can only be asked whether the kubelet has hung up.
-constexpr auto kHangUpCheck = std::chrono::seconds(2);
+constexpr auto kHangUpCheck = std::chrono::seconds(5);
 
 v1beta1::ListAndWatchResponse device_list(const std::vector<Offer>& offers) {
   v1beta1::ListAndWatchResponse list;

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kCrashesBeforeSkipping = 2;
 constexpr int kIntervalsSkipped = 300;
-constexpr Duration kLongestDelay = std::chrono::seconds(10);
+
 // Bounds one collect(), so that a flood cannot keep the agent from judging.
 constexpr std::size_t kMostReports = 4096;
 
@@ -84,7 +84,8 @@ void ChildSource::receive(std::vector<Report>& reports, Instant now) {
     } else if (const auto* crashed = std::get_if<Crashed>(&*report)) {
       crashed_on_ = crashed->while_reading;
     } else {
-      if (std::holds_alternative<Unavailable>(*report)) end_expected_ = true;
+      const auto* unavailable = std::get_if<Unavailable>(&*report);
+      if (unavailable != nullptr && unavailable->needs_new_process) end_expected_ = true;
       // Only a reader that has outlived a thorough round, with the GPU in it, acquits a suspect.
       if (const auto* sampled = std::get_if<Sampled>(&*report);
           sampled != nullptr && now > started_ + interval_ * (kThoroughEvery + 1)) {
@@ -112,7 +113,7 @@ void ChildSource::reap(std::vector<Report>& reports, Instant now) {
 
 void ChildSource::back_off(Instant now) {
   next_start_ = now + delay_;
-  delay_ = std::min({std::max(delay_ * 2, interval_), interval_ * 10, kLongestDelay});
+  delay_ = std::min({std::max(delay_ * 2, interval_), interval_ * kThoroughEvery, kLongestListingGap});
 }
 
 }  // namespace gputend

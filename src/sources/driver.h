@@ -11,6 +11,9 @@ namespace gputend {
 // Costly readings, the identity and the list of GPUs are taken once in this many intervals.
 inline constexpr int kThoroughEvery = 10;
 
+// The list is also how a driver that appears is noticed, however long the interval.
+inline constexpr Duration kLongestListingGap = std::chrono::seconds(10);
+
 // One GPU, used by one thread. Any call into real hardware may block for ever.
 class Device {
  public:

@@ -19,15 +19,20 @@ std::vector<PciAddress> PciBus::bound_to(std::string_view driver_name) const {
   return addresses_in(driver(driver_name));
 }
 
-bool PciBus::has_gpu(Vendor vendor) const {
-  for (const auto pci : addresses_in(root_ / "devices")) {
-    const Directory files(device(pci));
-    if (files.text("vendor") != (vendor == Vendor::kNvidia ? "0x10de" : "0x1002")) continue;
-    // Display controllers, and the processing accelerators that MI300 calls itself.
-    const auto kind = files.text("class");
-    if ((kind.starts_with("0x03") || kind.starts_with("0x12")) && !present(driver("vfio-pci") / pci.str())) {
-      return true;
+bool PciBus::has_gpu(Vendor vendor) {
+  if (!gpus_) {
+    gpus_.emplace();
+    for (const auto pci : addresses_in(root_ / "devices")) {
+      const Directory files(device(pci));
+      // Display controllers, and the processing accelerators that MI300 calls itself.
+      const auto kind = files.text("class");
+      if (!kind.starts_with("0x03") && !kind.starts_with("0x12")) continue;
+      if (files.text("vendor") == "0x10de") gpus_->emplace_back(Vendor::kNvidia, pci);
+      if (files.text("vendor") == "0x1002") gpus_->emplace_back(Vendor::kAmd, pci);
     }
+  }
+  for (const auto& [maker, pci] : *gpus_) {
+    if (maker == vendor && !present(driver("vfio-pci") / pci.str())) return true;
   }
   return false;
 }

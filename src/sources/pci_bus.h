@@ -20,11 +20,13 @@ class PciBus {
 
   std::vector<PciAddress> bound_to(std::string_view driver_name) const;
 
-  // Whether the vendor has a GPU here that is not set aside for a virtual machine.
-  bool has_gpu(Vendor vendor) const;
+  // Whether the vendor has a GPU here that is not set aside for a virtual machine. The bus
+  // is searched once: a server has hundreds of devices, and a node asks this for ever of the vendor it lacks.
+  bool has_gpu(Vendor vendor);
 
  private:
   Path root_;
+  std::optional<std::vector<std::pair<Vendor, PciAddress>>> gpus_;
 };
 
 // These take a PCI device's sysfs directory.

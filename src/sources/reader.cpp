@@ -71,15 +71,16 @@ void name_the_gpu_on_a_crash() {
     const auto listing = driver.list();
     if (const auto* unavailable = std::get_if<Unavailable>(&listing)) {
       send(*unavailable);
-      ::_exit(0);  // A new process sees a new library.
-    }
-    const auto& listed = std::get<Listed>(listing);
-    send(listed);
-    for (const auto pci : listed.gpus) {
-      if (watched.insert(pci).second)
+      if (unavailable->needs_new_process) ::_exit(0);
+    } else {
+      const auto& listed = std::get<Listed>(listing);
+      send(listed);
+      for (const auto pci : listed.gpus) {
+        if (!watched.insert(pci).second) continue;
         std::thread(watch_gpu, std::ref(driver), pci, first_beat, interval).detach();
+      }
     }
-    const auto period = interval * kThoroughEvery;
+    const auto period = std::min(interval * kThoroughEvery, kLongestListingGap);
     std::this_thread::sleep_until(first_beat + (((Clock::now() - first_beat) / period) + 1) * period);
   }
 }

@@ -10,7 +10,7 @@ namespace gputend {
 inline constexpr int kReaderSocket = 3;
 
 // The body of a reader process: one thread lists the GPUs and one samples each, except those in `skipped`.
-// Ends the process when the agent goes away or the driver is unavailable. It never shuts the driver down,
+// Ends the process when the agent goes away or the library does not work. It never shuts the driver down,
 // because that can hang like any other call.
 [[noreturn]] void run_reader(Driver& driver, Duration interval, const std::vector<PciAddress>& skipped);
 

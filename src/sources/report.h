@@ -21,7 +21,8 @@ struct Listed {
 // The driver is missing or does not start.
 struct Unavailable {
   std::string reason;
-  bool hardware_present = false;  // the PCI bus has a GPU of this vendor all the same
+  bool hardware_present = false;   // the PCI bus has a GPU of this vendor all the same
+  bool needs_new_process = false;  // a library is loaded, and only a new process would see its successor
 };
 
 // The process that reads the driver ended unasked.

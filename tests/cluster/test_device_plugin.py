@@ -1,6 +1,5 @@
 """The device plugin and the node labels, with a real kubelet, scheduler and containerd."""
 
-import base64
 import json
 import socket
 from pathlib import Path
@@ -196,11 +195,8 @@ def test_a_pods_service_account_is_enough_once_it_has_the_documented_role(cluste
 
 
 def test_an_api_server_with_another_name_is_not_trusted(cluster, host, serve, scratch):
-    config = json.loads(kubectl("config", "view", "--raw", "-o", "json"))
+    config = json.loads(kubectl("config", "view", "--flatten", "-o", "json"))
     server = config["clusters"][0]["cluster"]
-    server["certificate-authority-data"] = base64.b64encode(
-        Path(server.pop("certificate-authority")).read_bytes()
-    ).decode()
     write(
         scratch / "kubeconfig",
         json.dumps({**config, "clusters": [{"name": "lab", "cluster": {**server, "tls-server-name": "other"}}]}),

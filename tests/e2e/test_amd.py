@@ -189,6 +189,7 @@ def test_each_block_has_its_own_threshold_and_an_unreadable_one_changes_nothing(
 
 def test_a_suspended_gpu_is_not_woken(host):
     amd = Amd(host, 1)
+    amd.set(0, "power/control", "auto")
     amd.set(0, "power/runtime_status", "suspended")
     amd.hang(0)
     (gpu,) = host.status()["gpus"]

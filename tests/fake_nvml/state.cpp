@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <cstdlib>
 #include <filesystem>
@@ -27,16 +28,19 @@ class State {
     }).detach();
   }
 
-  std::recursive_mutex mutex;
-  std::condition_variable_any changed;
-  std::unordered_map<std::string, std::string> values;
+  std::mutex mutex;
+  std::condition_variable changed;
+  // Read without a lock, and never freed, so that the fake adds little to what the benchmark measures.
+  using Values = std::unordered_map<std::string, std::string>;
+  std::atomic<const Values*> values;
 
  private:
   void load() {
     std::ifstream input(file_);
+    auto& next = *new Values;
+    for (std::string key, value; input >> key && std::getline(input, value);) next[key] = value.substr(1);
     const std::scoped_lock lock(mutex);
-    values.clear();
-    for (std::string key, value; input >> key && std::getline(input, value);) values[key] = value.substr(1);
+    values = &next;
     changed.notify_all();
   }
 
@@ -51,9 +55,9 @@ State& state() {
 }  // namespace
 
 std::optional<std::string> lookup(const std::string& key) {
-  const std::scoped_lock lock(state().mutex);
-  const auto found = state().values.find(key);
-  return found != state().values.end() ? std::optional(found->second) : std::nullopt;
+  const auto& values = *state().values.load();
+  const auto found = values.find(key);
+  return found != values.end() ? std::optional(found->second) : std::nullopt;
 }
 
 bool wait_until(const std::function<bool()>& condition, std::chrono::milliseconds limit) {

@@ -54,6 +54,7 @@ class Amd:
             "gpu_busy_percent": 71,
             "mem_busy_percent": 22,
             "gpu_metrics": gpu_metrics_1_7(40 + index),
+            "power/control": "on",
             "power/runtime_status": "active",
             "current_link_speed": "32.0 GT/s PCIe",
             "max_link_speed": "32.0 GT/s PCIe",

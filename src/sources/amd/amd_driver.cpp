@@ -29,7 +29,7 @@ class AmdDriver final : public Driver {
     }
     if (found.gpus.empty()) {
       return Unavailable{.reason = found.denied ? listed.driver.warning : "the amdgpu driver has no device",
-                         .hardware_present = found.denied || PciBus(host_root_).has_gpu(Vendor::kAmd)};
+                         .hardware_present = found.denied || bus_.has_gpu(Vendor::kAmd)};
     }
     const std::scoped_lock lock(mutex_);
     for (auto& [pci, location] : found.gpus) {
@@ -51,6 +51,7 @@ class AmdDriver final : public Driver {
 
  private:
   Path host_root_;
+  PciBus bus_{host_root_};
   mutable std::mutex mutex_;
   std::map<PciAddress, amd::Location> locations_;
 };
@@ -68,15 +69,19 @@ class AmdDevice final : public Device {
   std::variant<Sample, Unread> sample(bool thorough) override {
     if (thorough) location_ = driver_.locate(pci_);
     if (location_.device.empty()) return Sample{};  // Only KFD knows it, and KFD has no readings.
-    const Directory device(location_.device);
+    if (thorough || !had_table_) device_ = Directory(location_.device);
+    const auto& device = device_;
     if (!device) return Unread{.pci = pci_, .reason = "the amdgpu driver no longer has it", .lost = true};
-    // Any other read would wake it.
-    if (device.text("power/runtime_status") == "suspended") {
+    // Any read but these two would wake it.
+    if (thorough) may_suspend_ = device.text("power/control") != "on";
+    if (may_suspend_ && device.text("power/runtime_status") == "suspended") {
       costly_.reset();
       return Sample{};
     }
 
-    const auto table = device.read("gpu_metrics");
+    const auto table = device.attribute("gpu_metrics");
+    // Perhaps the directory that we hold is gone.
+    if (std::exchange(had_table_, table.has_value()) && !table) return sample(thorough);
     if (!table && (table.error().code == EPERM || table.error().code == EBUSY)) {
       return Unread{.pci = pci_, .reason = "the driver is resetting it"};
     }
@@ -114,6 +119,9 @@ class AmdDevice final : public Device {
   const AmdDriver& driver_;
   PciAddress pci_;
   amd::Location location_;
+  Directory device_;
+  bool had_table_ = false;
+  bool may_suspend_ = true;
   amd::SensorFiles sensors_;
   amd::RasFiles ras_;
   std::optional<Readings> costly_;

@@ -4,6 +4,7 @@
 #include <link.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "base/text.h"
 
@@ -69,7 +70,8 @@ Result<Library> load(const std::vector<Path>& driver_roots) {
   }
   if (!errors.empty()) return fail("{}", join(errors, "; "));
   const std::vector<std::string> roots(driver_roots.begin(), driver_roots.end());
-  return fail("no {} under {}", kSoname, join(roots, " or "));
+  return Failure(
+      Error{.message = fmt::format("no {} under {}", kSoname, join(roots, " or ")), .code = ENOENT});
 }
 
 std::string host_path(const Path& path, const Path& host_root) {

@@ -18,7 +18,7 @@ struct Library {
   std::string describe(Status status) const;
 };
 
-// The library of the first driver root in which it initialises.
+// The library of the first driver root in which it initialises. ENOENT means that none was loaded.
 Result<Library> load(const std::vector<Path>& driver_roots);
 
 // A path of ours as the host names it.

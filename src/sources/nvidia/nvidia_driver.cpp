@@ -1,5 +1,7 @@
 #include "sources/nvidia/nvidia_driver.h"
 
+#include <cerrno>
+
 #include "sources/nvidia/library.h"
 #include "sources/nvidia/nvidia_device.h"
 #include "sources/pci_bus.h"
@@ -15,7 +17,9 @@ class NvidiaDriver final : public Driver {
   std::variant<Listed, Unavailable> list() override {
     auto gpus = addresses();
     if (gpus) return Listed{.driver = info_, .gpus = std::move(*gpus)};
-    return Unavailable{.reason = gpus.error().message, .hardware_present = bus_.has_gpu(Vendor::kNvidia)};
+    return Unavailable{.reason = gpus.error().message,
+                       .hardware_present = bus_.has_gpu(Vendor::kNvidia),
+                       .needs_new_process = gpus.error().code != ENOENT};
   }
 
   std::unique_ptr<Device> open(PciAddress pci) override {

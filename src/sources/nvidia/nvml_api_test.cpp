@@ -19,7 +19,7 @@ struct Ours {
   using Type = T;
 };
 template <class T>
-using OursT = typename Ours<T>::Type;
+using OursT = Ours<T>::Type;
 
 template <class T>
   requires(std::is_enum_v<T> && sizeof(T) == sizeof(unsigned))
