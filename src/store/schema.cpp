@@ -1,5 +1,7 @@
 #include "store/schema.h"
 
+#include "base/text.h"
+
 namespace gputend::schema {
 namespace {
 
@@ -14,7 +16,14 @@ CREATE TABLE partitions (pci TEXT NOT NULL, id TEXT NOT NULL);
 -- An owner is a GPU's UUID, its PCI address where it has none, or a vendor for a fault of the driver.
 CREATE TABLE faults (
   owner TEXT NOT NULL, rule TEXT NOT NULL, subject TEXT NOT NULL, injected INTEGER NOT NULL,
-  severity TEXT NOT NULL, action TEXT NOT NULL, detail TEXT NOT NULL, since INTEGER NOT NULL, evidence REAL NOT NULL);
+  severity TEXT NOT NULL, action TEXT NOT NULL, detail TEXT NOT NULL, since INTEGER NOT NULL, evidence REAL NOT NULL,
+  expires INTEGER, held_by TEXT NOT NULL, acted_on INTEGER NOT NULL);
+CREATE TABLE marks (owner TEXT PRIMARY KEY, withdrawn INTEGER NOT NULL, links_seen_up INTEGER NOT NULL, energy REAL);
+CREATE TABLE withdrawals (owner TEXT NOT NULL, time INTEGER NOT NULL);
+CREATE TABLE events (
+  id INTEGER PRIMARY KEY, kind TEXT NOT NULL, pci TEXT NOT NULL, code INTEGER NOT NULL, action TEXT NOT NULL,
+  count INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, text TEXT NOT NULL);
+CREATE TABLE event_processes (event INTEGER NOT NULL, pid INTEGER NOT NULL, name TEXT NOT NULL);
 CREATE TABLE acknowledgements (owner TEXT NOT NULL, rule TEXT NOT NULL, subject TEXT NOT NULL, evidence REAL NOT NULL);
 CREATE TABLE drills (owner TEXT PRIMARY KEY, xid INTEGER, temperature REAL, lost INTEGER NOT NULL, hang INTEGER NOT NULL);
 CREATE TABLE drill_ecc (owner TEXT NOT NULL, block TEXT NOT NULL, errors INTEGER NOT NULL);
@@ -62,32 +71,77 @@ void read_slots(sql::Database& database, NodeRecord& record) {
                });
 }
 
+WallTime time_of(std::int64_t seconds) { return WallTime(std::chrono::seconds(seconds)); }
+std::int64_t seconds_of(WallTime time) { return time.time_since_epoch().count(); }
+
+HealthRecord& health_of(NodeRecord& record, const std::string& owner) {
+  const auto vendor = from_name<Vendor>(owner);
+  return vendor ? record.drivers[*vendor] : record.health[owner];
+}
+
 void read_faults(sql::Database& database, NodeRecord& record) {
-  database.run(
-      "SELECT owner, rule, subject, injected, severity, action, detail, since, evidence FROM faults ORDER BY "
-      "rowid",
-      {}, [&](sql::Row row) {
-        const auto owner = row.text();
-        const Fault fault{.rule = row.text(),
-                          .subject = row.text(),
-                          .injected = row.flag(),
-                          .severity = required(from_name<Health>(row.text())),
-                          .action = required(from_name<Action>(row.text())),
-                          .detail = row.text(),
-                          .since = WallTime(std::chrono::seconds(required(row.integer()))),
-                          .evidence = required(row.real())};
-        if (const auto vendor = from_name<Vendor>(owner)) {
-          record.driver_faults[*vendor] = fault;
-        } else {
-          record.health[owner].faults.push_back(fault);
-        }
-      });
-  database.run("SELECT owner, rule, subject, evidence FROM acknowledgements ORDER BY rowid", {},
-               [&](sql::Row row) {
-                 auto& health = record.health[row.text()];
-                 health.acknowledgements.push_back(
-                     {.rule = row.text(), .subject = row.text(), .evidence = required(row.real())});
-               });
+  database.run("SELECT * FROM faults ORDER BY rowid", {}, [&](sql::Row row) {
+    auto& faults = health_of(record, row.text()).faults;
+    auto& fault = faults.emplace_back(Fault{.rule = row.text(),
+                                            .subject = row.text(),
+                                            .injected = row.flag(),
+                                            .severity = required(from_name<Health>(row.text())),
+                                            .action = required(from_name<Action>(row.text())),
+                                            .detail = row.text(),
+                                            .since = time_of(required(row.integer())),
+                                            .evidence = required(row.real())});
+    if (const auto expires = row.integer()) fault.expires = time_of(*expires);
+    const auto pods = row.text();
+    for (const auto pod : split(pods, ' ')) fault.held_by.emplace(pod);
+    fault.acted_on = row.flag();
+  });
+  database.run("SELECT * FROM acknowledgements ORDER BY rowid", {}, [&](sql::Row row) {
+    auto& health = health_of(record, row.text());
+    health.acknowledgements.push_back(
+        {.rule = row.text(), .subject = row.text(), .evidence = required(row.real())});
+  });
+  database.run("SELECT * FROM marks", {}, [&](sql::Row row) {
+    auto& health = health_of(record, row.text());
+    health.withdrawn = row.flag();
+    health.links_seen_up = required(row.integer<std::uint64_t>());
+    health.energy_mark = row.real();
+  });
+  database.run("SELECT * FROM withdrawals ORDER BY rowid", {}, [&](sql::Row row) {
+    auto& health = health_of(record, row.text());
+    health.withdrawals.push_back(time_of(required(row.integer())));
+  });
+}
+
+Journal read_journal(sql::Database& database) {
+  Journal journal;
+  database.run("SELECT * FROM events ORDER BY id", {}, [&](sql::Row row) {
+    const auto id = row.integer();
+    auto& entry = journal.emplace_back(JournalEntry{.kind = required(from_name<EventKind>(row.text())),
+                                                    .pci = PciAddress::parse(row.text()),
+                                                    .code = required(row.integer<int>()),
+                                                    .action = required(from_name<Action>(row.text())),
+                                                    .count = required(row.integer<std::uint64_t>()),
+                                                    .first = time_of(required(row.integer())),
+                                                    .last = time_of(required(row.integer())),
+                                                    .text = row.text()});
+    database.run(
+        "SELECT pid, name FROM event_processes WHERE event = ? ORDER BY rowid", {id}, [&](sql::Row process) {
+          entry.processes.push_back({.pid = required(process.integer<int>()), .name = process.text()});
+        });
+  });
+  return journal;
+}
+
+void write_journal(sql::Database& database, const Journal& journal) {
+  for (int id = 0; const auto& entry : journal) {
+    database.run(
+        "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        {id, name_of(entry.kind), entry.pci ? entry.pci->str() : "", entry.code, name_of(entry.action),
+         entry.count, seconds_of(entry.first), seconds_of(entry.last), entry.text});
+    for (const auto& process : entry.processes)
+      database.run("INSERT INTO event_processes VALUES (?, ?, ?)", {id, process.pid, process.name});
+    ++id;
+  }
 }
 
 void read_drills(sql::Database& database, NodeRecord& record) {
@@ -112,14 +166,18 @@ void write_slot(sql::Database& database, const Slot& slot) {
   }
 }
 
-void write_fault(sql::Database& database, std::string_view owner, const Fault& fault) {
-  database.run("INSERT INTO faults VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-               {owner, fault.rule, fault.subject, fault.injected, name_of(fault.severity),
-                name_of(fault.action), fault.detail, fault.since.time_since_epoch().count(), fault.evidence});
-}
-
-void write_health(sql::Database& database, const std::string& owner, const HealthRecord& health) {
-  for (const auto& fault : health.faults) write_fault(database, owner, fault);
+void write_health(sql::Database& database, std::string_view owner, const HealthRecord& health) {
+  for (const auto& fault : health.faults) {
+    database.run("INSERT INTO faults VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                 {owner, fault.rule, fault.subject, fault.injected, name_of(fault.severity),
+                  name_of(fault.action), fault.detail, seconds_of(fault.since), fault.evidence,
+                  fault.expires ? std::optional(seconds_of(*fault.expires)) : std::nullopt, fault.holders(),
+                  fault.acted_on});
+  }
+  database.run("INSERT INTO marks VALUES (?, ?, ?, ?)",
+               {owner, health.withdrawn, health.links_seen_up, health.energy_mark});
+  for (const auto time : health.withdrawals)
+    database.run("INSERT INTO withdrawals VALUES (?, ?)", {owner, seconds_of(time)});
   for (const auto& cleared : health.acknowledgements) {
     database.run("INSERT INTO acknowledgements VALUES (?, ?, ?, ?)",
                  {owner, cleared.rule, cleared.subject, cleared.evidence});
@@ -143,29 +201,36 @@ void migrate(sql::Database& database) {
   }
 }
 
-NodeRecord read(sql::Database& database) {
-  NodeRecord record;
+StoredState read(sql::Database& database) {
+  StoredState state;
   database.script("BEGIN");
   if (version_of(database) >= 1) {
-    database.run("SELECT value FROM node WHERE key = 'boot_id'", {},
-                 [&](sql::Row row) { record.boot_id = row.text(); });
-    read_slots(database, record);
-    read_faults(database, record);
-    read_drills(database, record);
+    database.run("SELECT key, value FROM node", {}, [&](sql::Row row) {
+      const auto key = row.text();
+      if (key == "boot_id") state.node.boot_id = row.text();
+      if (key == "log_cursor") state.events.log_cursor = row.text();
+    });
+    read_slots(database, state.node);
+    read_faults(database, state.node);
+    read_drills(database, state.node);
+    state.events.journal = read_journal(database);
   }
   database.script("COMMIT");
-  return record;
+  return state;
 }
 
-void write(sql::Database& database, const NodeRecord& record) {
-  for (const char* table :
-       {"node", "slots", "partitions", "faults", "acknowledgements", "drills", "drill_ecc"}) {
+void write(sql::Database& database, const StoredState& state) {
+  for (const char* table : {"node", "slots", "partitions", "faults", "marks", "withdrawals", "events",
+                            "event_processes", "acknowledgements", "drills", "drill_ecc"}) {
     database.run(fmt::format("DELETE FROM {}", table));
   }
-  database.run("INSERT INTO node VALUES ('boot_id', ?)", {record.boot_id});
+  const auto& record = state.node;
+  database.run("INSERT INTO node VALUES ('boot_id', ?), ('log_cursor', ?)",
+               {record.boot_id, state.events.log_cursor});
   for (const auto& [pci, slot] : record.slots) write_slot(database, slot);
   for (const auto& [owner, health] : record.health) write_health(database, owner, health);
-  for (const auto& [vendor, fault] : record.driver_faults) write_fault(database, name_of(vendor), fault);
+  for (const auto& [vendor, health] : record.drivers) write_health(database, name_of(vendor), health);
+  write_journal(database, state.events.journal);
 }
 
 }  // namespace gputend::schema

@@ -61,8 +61,8 @@ Result<> Store::with_database(std::string_view verb, const Use& use) {
   }
 }
 
-Result<NodeRecord> Store::load() {
-  NodeRecord record;
+Result<StoredState> Store::load() {
+  StoredState record;
   const auto loaded =
       with_database("open", [&](sql::Database& database) { record = schema::read(database); });
   if (loaded) return record;
@@ -70,7 +70,7 @@ Result<NodeRecord> Store::load() {
   return read_only(file_);
 }
 
-Result<> Store::save(const NodeRecord& record) {
+Result<> Store::save(const StoredState& record) {
   return with_database("write", [&](sql::Database& database) {
     database.script("BEGIN IMMEDIATE");
     schema::write(database, record);
@@ -78,8 +78,13 @@ Result<> Store::save(const NodeRecord& record) {
   });
 }
 
-Result<NodeRecord> Store::read_only(const Path& file) {
-  if (!present(file) && errno != EACCES) return NodeRecord{};
+void Store::sync() {
+  const Fd log(::open((file_.string() + "-wal").c_str(), O_RDONLY | O_CLOEXEC));
+  ::fdatasync(log.get());
+}
+
+Result<StoredState> Store::read_only(const Path& file) {
+  if (!present(file) && errno != EACCES) return StoredState{};
   try {
     sql::Database database(file, /*writable=*/false);
     return schema::read(database);

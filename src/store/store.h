@@ -25,12 +25,14 @@ class Store {
   Result<> lock();
 
   // A corrupt file is kept aside, under the name that kept_aside() gives, and a new one begun.
-  Result<NodeRecord> load();
-  Result<> save(const NodeRecord& record);
+  Result<StoredState> load();
+  Result<> save(const StoredState& record);
+  // Waits for what was saved to reach the disk.
+  void sync();
   const std::string& kept_aside() const { return kept_aside_; }
 
   // For commands that run without an agent. An absent file is an empty record.
-  static Result<NodeRecord> read_only(const Path& file);
+  static Result<StoredState> read_only(const Path& file);
 
  private:
   template <class Use>
