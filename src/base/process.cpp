@@ -61,6 +61,8 @@ std::optional<ChildProcess::Ending> ChildProcess::reap() {
   return Ending{.success = status == 0, .description = fmt::format("exited with {}", WEXITSTATUS(status))};
 }
 
+std::string host_name() { return Directory("/proc").text("sys/kernel/hostname"); }
+
 std::vector<std::string> own_command(int argc) {
   std::vector<std::string> words;
   std::istringstream line(read_file("/proc/self/cmdline").value_or(""));

@@ -40,6 +40,8 @@ class ChildProcess {
   pid_t pid_ = 0;
 };
 
+std::string host_name();
+
 // The arguments with which /proc/self/exe runs this program again, given main()'s argc. There is more than
 // one when we were started through the dynamic loader, as the bundle does.
 std::vector<std::string> own_command(int argc);

@@ -1,21 +1,86 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "model/names.h"
+#include "model/fault.h"
 #include "model/pci_address.h"
 
 namespace gputend {
 
-enum class EventKind : std::uint8_t { kXid };
+enum class EventKind : std::uint8_t {
+  kXid,
+  kOffBus,
+  kSxidFatal,
+  kSxidNonfatal,
+  kAerCorrected,
+  kAerNonfatal,
+  kAerFatal,
+  kAerUnrecovered,
+  kAmdgpuUncorrectable,
+  kAmdgpuRingTimeout,
+  kAmdgpuReset,
+  kAmdgpuResetFailed,
+  // These are not errors but cures, and stay out of the journal.
+  kAmdgpuResetDone,
+  kNvidiaDriverLoaded,
+  kBoot,
+};
 template <>
-inline constexpr std::array kNames<EventKind> = {"xid"};
+inline constexpr std::array kNames<EventKind> = {"xid",
+                                                 "off-bus",
+                                                 "sxid-fatal",
+                                                 "sxid-nonfatal",
+                                                 "aer-corrected",
+                                                 "aer-nonfatal",
+                                                 "aer-fatal",
+                                                 "aer-unrecovered",
+                                                 "amdgpu-ras-uncorrectable",
+                                                 "amdgpu-ring-timeout",
+                                                 "amdgpu-reset",
+                                                 "amdgpu-reset-failed",
+                                                 "amdgpu-reset-done",
+                                                 "nvidia-driver-loaded",
+                                                 "boot"};
+
+constexpr bool is_cure(EventKind kind) { return kind >= EventKind::kAmdgpuResetDone; }
+
+struct Culprit {
+  int pid = 0;
+  std::string name;  // chosen by its owner
+
+  bool operator==(const Culprit&) const = default;
+};
 
 // Something that happened once, as opposed to a state that can be read again.
 struct Event {
   EventKind kind = EventKind::kXid;
-  PciAddress pci;
-  int code = 0;
+  std::optional<PciAddress> pci;
+  int code = 0;  // of an Xid or SXid
+  // Only the kernel log has the rest.
+  std::string text;  // the driver's own words, without the process's name
+  std::optional<Culprit> process;
+  std::optional<Duration> age;
+  bool from_log = false;
+  bool before_start = false;  // of this agent
 };
+
+// Like events, merged.
+struct JournalEntry {
+  EventKind kind = EventKind::kXid;
+  std::optional<PciAddress> pci;
+  int code = 0;
+  Action action = Action::kNone;
+  std::uint64_t count = 0;
+  WallTime first;
+  WallTime last;
+  std::string text;                // of the latest
+  std::vector<Culprit> processes;  // the latest few
+
+  bool operator==(const JournalEntry&) const = default;
+};
+using Journal = std::vector<JournalEntry>;
 
 }  // namespace gputend

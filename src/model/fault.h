@@ -1,8 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
+#include "base/text.h"
 #include "base/time.h"
 #include "model/names.h"
 
@@ -18,6 +22,18 @@ enum class Action : std::uint8_t { kNone, kInspect, kRestartJob, kReset, kReboot
 template <>
 inline constexpr std::array kNames<Action> = {"none", "inspect", "restart-job", "reset", "reboot", "replace"};
 
+// The action as a sentence.
+constexpr std::string_view advice(Action action) {
+  constexpr std::array kAdvice = {
+      "nothing needs doing",
+      "inspect the machine",
+      "restart the job that was using the GPU",
+      "stop the GPU's work and reset it, between `gputend detach` and `gputend attach`",
+      "drain the node and reboot it",
+      "have the GPU replaced"};
+  return kAdvice.at(static_cast<std::size_t>(action));
+}
+
 // A rule, a subject and the injected flag together identify a fault of a GPU.
 struct Fault {
   std::string rule;
@@ -27,9 +43,24 @@ struct Fault {
   Action action = Action::kNone;
   std::string detail;
   WallTime since;
-  double evidence = 0;  // the count or reading behind it
+  double evidence = 0;              // the count or reading behind it
+  std::optional<WallTime> expires;  // a passing event is a warning for a while
+  std::set<std::string> held_by;    // the pods that had the GPU when it began, as namespace/name
+  bool acted_on = false;            // the site's command has been run for it
+
+  std::string holders() const { return join(std::vector<std::string>(held_by.begin(), held_by.end()), " "); }
+  bool same_as(const Fault& other) const {
+    return rule == other.rule && subject == other.subject && injected == other.injected;
+  }
 
   bool operator==(const Fault&) const = default;
 };
+
+inline bool has_fault(const std::vector<Fault>& faults, const Fault& fault) {
+  for (const auto& other : faults) {
+    if (other.same_as(fault)) return true;
+  }
+  return false;
+}
 
 }  // namespace gputend

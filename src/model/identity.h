@@ -59,6 +59,7 @@ struct Identity {
 struct DriverInfo {
   std::string version;
   std::string warning;               // something keeps us from seeing all of it
+  bool hides_gpus = false;           // and that is a GPU
   std::vector<HostFile> user_space;  // libraries and tools that must match the kernel module
 
   bool operator==(const DriverInfo&) const = default;

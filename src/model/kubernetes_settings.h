@@ -19,6 +19,8 @@ struct KubernetesSettings {
   std::string cdi_dir = "/var/run/cdi";
   std::set<DeviceListStrategy> device_list_strategy = {DeviceListStrategy::kEnvvar};
   bool pass_device_specs = true;
+
+  bool operator==(const KubernetesSettings&) const = default;
 };
 
 }  // namespace gputend

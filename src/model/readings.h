@@ -48,6 +48,10 @@ namespace gputend {
   X(kRemappedRowsUncorrectable, "remapped_rows_uncorrectable", "Memory rows remapped after uncorrectable errors.") \
   X(kRemapPending, "row_remap_pending", "1 if a row remapping is waiting for a reset.") \
   X(kRemapFailed, "row_remap_failed", "1 if a row remapping has ever failed.") \
+  X(kSramThresholdExceeded, "sram_threshold_exceeded", "1 if uncorrectable SRAM errors have passed NVIDIA's limit for replacement.") \
+  X(kFatalErrors, "fatal_errors_total", "Fatal RAS events since the amdgpu driver was loaded.") \
+  X(kRecoveryAction, "recovery_action", "NVIDIA's verdict: 0 none, 1 reset, 2 reboot, 3 drain peer-to-peer, 4 drain and reset, 5 recover IMEX.") \
+  X(kFabricReady, "fabric_ready", "1 if the GPU has joined its NVSwitch fabric.") \
   X(kPcieGeneration, "pcie_link_generation", "Current PCIe generation. It is normal for it to fall when the GPU is idle.") \
   X(kPcieMaxGeneration, "pcie_link_max_generation", "Highest PCIe generation the link can reach.") \
   X(kPcieWidth, "pcie_link_width", "Current number of PCIe lanes.") \

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/event.h"
 #include "model/fault.h"
 #include "model/identity.h"
 #include "model/sample.h"
@@ -33,11 +34,15 @@ struct Acknowledgement {
   bool operator==(const Acknowledgement&) const = default;
 };
 
-// Belongs to the card, and follows it to another slot.
+// Belongs to a card, which it follows to another slot, or to a driver.
 struct HealthRecord {
   std::vector<Fault> faults;
   std::vector<Acknowledgement> acknowledgements;
   Drill drill;
+  std::vector<WallTime> withdrawals;  // recent ones, for real faults
+  bool withdrawn = false;             // the last of them has not ended
+  std::uint64_t links_seen_up = 0;    // in this boot, as a mask
+  std::optional<double> energy_mark;  // while a fault waits for a reset, which restarts the energy counter
 
   bool operator==(const HealthRecord&) const = default;
 };
@@ -55,9 +60,22 @@ struct NodeRecord {
   std::string boot_id;
   std::map<PciAddress, Slot> slots;
   std::map<std::string, HealthRecord> health;  // by Identity::id()
-  std::map<Vendor, Fault> driver_faults;
+  std::map<Vendor, HealthRecord> drivers;
 
   bool operator==(const NodeRecord&) const = default;
+};
+
+// Stored with the NodeRecord in one transaction, so that an event is either in both or read again.
+struct EventRecord {
+  Journal journal;
+  std::string log_cursor;  // see KernelLog
+
+  bool operator==(const EventRecord&) const = default;
+};
+
+struct StoredState {
+  NodeRecord node;
+  EventRecord events;
 };
 
 }  // namespace gputend

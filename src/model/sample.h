@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/result.h"
+#include "base/text.h"
 #include "model/names.h"
 #include "model/readings.h"
 
@@ -51,6 +53,14 @@ template <>
 inline constexpr std::array kNames<EccBlock> = {"umc",       "sdma", "gfx",  "mmhub", "athub", "bif", "hdp",
                                                 "xgmi_wafl", "df",   "smn",  "sem",   "mp0",   "mp1", "fuse",
                                                 "mca",       "vcn",  "jpeg", "ih",    "mpio"};
+
+// "GPU_ECC_UNCORRECT_UMC": a block's name in thresholds and drills.
+inline std::string uncorrectable_field(EccBlock block) {
+  return "GPU_ECC_UNCORRECT_" + upper(name_of(block));
+}
+
+// In any letter case. The error suggests the nearest.
+Result<EccBlock> block_of_field(std::string_view field);
 
 struct EccCounts {
   EccBlock block = EccBlock::kUmc;

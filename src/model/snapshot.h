@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "model/event.h"
 #include "model/fault.h"
 #include "model/identity.h"
 #include "model/sample.h"
@@ -16,6 +17,17 @@ enum class Origin : std::uint8_t { kHardware, kSimulated, kCaptured };
 template <>
 inline constexpr std::array kNames<Origin> = {"hardware", "simulated", "captured"};
 
+// A container that holds a GPU.
+struct Workload {
+  std::string pod_namespace;
+  std::string pod;
+  std::string container;
+
+  std::string pod_name() const { return pod_namespace + "/" + pod; }
+  auto operator<=>(const Workload&) const = default;
+};
+using Workloads = std::map<int, std::set<Workload>>;  // by GPU index
+
 struct GpuState {
   int index = 0;
   Identity identity;
@@ -23,9 +35,10 @@ struct GpuState {
   std::string unread_because;            // set when there is no sample
   Health health = Health::kHealthy;
   std::vector<Fault> faults;
-  bool answered = false;  // at least once since the agent started
+  bool answered = false;  // since the agent started; in observe mode, being listed is enough
   bool drill = false;
   std::map<int, std::uint64_t> xid_counts;
+  std::set<Workload> workloads;
 
   // Only a GPU that this agent has seen working is handed out.
   bool usable() const { return answered && health != Health::kUnhealthy; }
@@ -36,24 +49,36 @@ struct DriverState {
   DriverInfo info;
   std::string unavailable_because;  // empty while it lists GPUs
   bool expected = false;            // the node has, or had, GPUs of this vendor
-  std::optional<Fault> fault;       // withdraws all of the vendor's GPUs
+  std::vector<Fault> faults;        // of the node; a grave one withdraws all of the vendor's GPUs
   bool settled = false;             // every GPU has had its chance to answer
   std::uint64_t crashes = 0;
+  std::vector<PciAddress> awaited;  // GPUs that should be there, which a loading driver may yet list
 };
 
 // Everything the agent knows at one moment. Immutable once published.
 struct Snapshot {
   Origin origin = Origin::kHardware;
+  bool enforcing = true;  // as opposed to observing
   Instant taken;
   std::vector<GpuState> gpus;  // by index
   std::vector<DriverState> drivers;
   std::map<std::string, std::string> problems;  // of the agent's own parts, by part
+  std::shared_ptr<const Journal> journal = std::make_shared<Journal>();
+  std::map<std::pair<std::string, std::string>, std::uint64_t> actions;  // counts, by action and outcome
 
   const DriverState* driver(Vendor vendor) const {
     for (const auto& state : drivers) {
       if (state.vendor == vendor) return &state;
     }
     return nullptr;
+  }
+
+  // Its own, and those of its driver.
+  std::vector<Fault> faults_affecting(const GpuState& gpu) const {
+    auto faults = gpu.faults;
+    if (const auto* state = driver(gpu.identity.vendor))
+      faults.insert(faults.end(), state->faults.begin(), state->faults.end());
+    return faults;
   }
 
   bool settled() const {

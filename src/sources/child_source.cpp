@@ -25,9 +25,11 @@ constexpr std::size_t kMostReports = 4096;
 std::vector<Report> ChildSource::collect(Instant now) {
   std::vector<Report> reports;
   if (socket_) receive(reports, now);
+  if (outdated_)
+    std::erase_if(reports, [](const Report& report) { return !std::holds_alternative<Event>(report); });
   if (retry_skipped_at_ && now >= *retry_skipped_at_) restart();
   if (child_ && !socket_) reap(reports, now);
-  if (!child_ && now >= next_start_) {
+  if (!child_ && !detached_.driver && (now >= next_start_ || outdated_)) {
     if (const auto started = start(now); !started) {
       reports.emplace_back(Unavailable{.reason = started.error().message});
       back_off(now);
@@ -42,7 +44,21 @@ void ChildSource::restart() {
   retry_skipped_at_.reset();
 }
 
+void ChildSource::set_interval(Duration interval) {
+  if (std::exchange(interval_, interval) == interval) return;
+  outdated_ = true;
+  restart();
+}
+
+void ChildSource::detach(const Detached& detached) {
+  if (std::exchange(detached_, detached) == detached) return;
+  outdated_ = true;
+  suspects_.clear();
+  restart();
+}
+
 Result<> ChildSource::start(Instant now) {
+  outdated_ = false;
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return fail_system(errno, "cannot make a socket for the driver's reader");
@@ -51,6 +67,8 @@ Result<> ChildSource::start(Instant now) {
   const Fd theirs(ends[1]);
 
   auto command = command_;
+  command.insert(command.end(), {"--interval-ms", std::to_string(interval_.count())});
+  for (const auto pci : detached_.gpus) command.insert(command.end(), {"--skip", pci.str()});
   retry_skipped_at_.reset();
   for (const auto& [pci, suspect] : suspects_) {
     const auto retry_at = suspect.last_crash + interval_ * kIntervalsSkipped;

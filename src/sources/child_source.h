@@ -14,7 +14,7 @@ namespace gputend {
 // There is never more than one: the next starts only when the last has been reaped.
 class ChildSource final : public Source {
  public:
-  // `command` makes this program a reader; "--skip ADDRESS" may be added to it.
+  // `command` makes this program a reader; "--interval-ms" and "--skip" are added to it.
   ChildSource(Vendor vendor, std::vector<std::string> command, Duration interval)
       : vendor_(vendor), command_(std::move(command)), interval_(interval) {}
 
@@ -22,6 +22,9 @@ class ChildSource final : public Source {
   std::vector<Report> collect(Instant now) override;
   int fd() const override { return socket_.get(); }
   void restart() override;
+  void set_interval(Duration interval) override;
+  void detach(const Detached& detached) override;
+  bool letting_go() const override { return child_ && outdated_; }
 
  private:
   struct Suspect {
@@ -42,6 +45,8 @@ class ChildSource final : public Source {
   Fd socket_;
   Instant started_;
   bool end_expected_ = false;
+  bool outdated_ = false;  // the child was started under other orders
+  Detached detached_;
   std::optional<PciAddress> crashed_on_;
 
   Instant next_start_;

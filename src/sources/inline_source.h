@@ -15,6 +15,11 @@ class InlineSource final : public Source {
 
   Vendor vendor() const override { return vendor_; }
   std::vector<Report> collect(Instant now) override;
+  void set_interval(Duration interval) override {
+    interval_ = interval;
+    next_sample_ = {};
+  }
+  void detach(const Detached& detached) override;
 
  private:
   Vendor vendor_;
@@ -22,6 +27,7 @@ class InlineSource final : public Source {
   Duration interval_;
   std::vector<Sampler> samplers_;
   Instant next_sample_;
+  Detached detached_;
 };
 
 }  // namespace gputend

@@ -1,5 +1,7 @@
 #include "sources/pci_bus.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace gputend {
@@ -19,22 +21,61 @@ std::vector<PciAddress> PciBus::bound_to(std::string_view driver_name) const {
   return addresses_in(driver(driver_name));
 }
 
+const std::vector<PciBus::Gpu>& PciBus::gpus() {
+  if (gpus_) return *gpus_;
+  auto& found = gpus_.emplace();
+  for (const auto pci : addresses_in(root_ / "devices")) {
+    const Directory files(device(pci));
+    // Display controllers, and the processing accelerators that MI300 calls itself.
+    const auto kind = files.text("class");
+    if (!kind.starts_with("0x03") && !kind.starts_with("0x12")) continue;
+    const auto vendor = files.text("vendor");
+    if (vendor != "0x10de" && vendor != "0x1002") continue;
+    found.push_back(
+        {pci, vendor == "0x10de" ? Vendor::kNvidia : Vendor::kAmd, vendor + files.text("device")});
+  }
+  return found;
+}
+
+std::string PciBus::driver_of(PciAddress pci) const {
+  std::error_code unbound;
+  return std::filesystem::read_symlink(device(pci) / "driver", unbound).filename();
+}
+
+bool PciBus::is_released(PciAddress pci) const {
+  const auto name = driver_of(pci);
+  return contains(name, "vfio") || name == "pci-stub" || name == "pciback";
+}
+
+std::vector<PciAddress> PciBus::released(Vendor vendor) {
+  std::vector<PciAddress> found;
+  for (const auto& gpu : gpus()) {
+    if (gpu.vendor == vendor && is_released(gpu.pci)) found.push_back(gpu.pci);
+  }
+  return found;
+}
+
 bool PciBus::has_gpu(Vendor vendor) {
-  if (!gpus_) {
-    gpus_.emplace();
-    for (const auto pci : addresses_in(root_ / "devices")) {
-      const Directory files(device(pci));
-      // Display controllers, and the processing accelerators that MI300 calls itself.
-      const auto kind = files.text("class");
-      if (!kind.starts_with("0x03") && !kind.starts_with("0x12")) continue;
-      if (files.text("vendor") == "0x10de") gpus_->emplace_back(Vendor::kNvidia, pci);
-      if (files.text("vendor") == "0x1002") gpus_->emplace_back(Vendor::kAmd, pci);
-    }
+  return std::ranges::any_of(gpus(), [&](const Gpu& gpu) {
+    if (gpu.vendor != vendor) return false;
+    // Not one that another driver has on purpose, such as an old display chip under radeon.
+    const auto name = driver_of(gpu.pci);
+    return name.empty() || name == "nvidia" || name == "nouveau" || name == "amdgpu";
+  });
+}
+
+std::vector<PciAddress> PciBus::unclaimed_twins(const std::vector<PciAddress>& listed,
+                                                std::string_view also_bound_to) {
+  const auto is_listed = [&](const Gpu& gpu) { return std::ranges::find(listed, gpu.pci) != listed.end(); };
+  std::vector<PciAddress> found;
+  for (const auto& gpu : gpus()) {
+    if (is_listed(gpu) || !present(device(gpu.pci))) continue;
+    const auto twin = [&](const Gpu& other) { return other.model == gpu.model && is_listed(other); };
+    const auto name = driver_of(gpu.pci);
+    if ((name.empty() || name == also_bound_to) && std::ranges::any_of(gpus(), twin))
+      found.push_back(gpu.pci);
   }
-  for (const auto& [maker, pci] : *gpus_) {
-    if (maker == vendor && !present(driver("vfio-pci") / pci.str())) return true;
-  }
-  return false;
+  return found;
 }
 
 std::optional<int> numa_node(const Directory& device) {

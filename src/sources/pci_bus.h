@@ -20,13 +20,28 @@ class PciBus {
 
   std::vector<PciAddress> bound_to(std::string_view driver_name) const;
 
-  // Whether the vendor has a GPU here that is not set aside for a virtual machine. The bus
-  // is searched once: a server has hundreds of devices, and a node asks this for ever of the vendor it lacks.
+  // The vendor's GPUs that are set aside for a virtual machine, and whether it has any for its own driver.
+  std::vector<PciAddress> released(Vendor vendor);
   bool has_gpu(Vendor vendor);
 
+  // GPUs of the same model as one in `listed` that are not in it, and are bound to no driver or to
+  // `also_bound_to`. Another model may well be a display card that the driver does not support.
+  std::vector<PciAddress> unclaimed_twins(const std::vector<PciAddress>& listed,
+                                          std::string_view also_bound_to);
+
  private:
+  struct Gpu {
+    PciAddress pci;
+    Vendor vendor;
+    std::string model;
+  };
+  // Searched once: a server has hundreds of devices, and a node asks for ever about the vendor that it lacks.
+  const std::vector<Gpu>& gpus();
+  std::string driver_of(PciAddress pci) const;
+  bool is_released(PciAddress pci) const;
+
   Path root_;
-  std::optional<std::vector<std::pair<Vendor, PciAddress>>> gpus_;
+  std::optional<std::vector<Gpu>> gpus_;
 };
 
 // These take a PCI device's sysfs directory.

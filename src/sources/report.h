@@ -16,6 +16,8 @@ namespace gputend {
 struct Listed {
   DriverInfo driver;
   std::vector<PciAddress> gpus;
+  std::vector<PciAddress> unclaimed;  // on the PCI bus, of a model that the driver serves, and yet not listed
+  std::vector<PciAddress> released;   // set aside for a virtual machine
 };
 
 // The driver is missing or does not start.
@@ -23,6 +25,7 @@ struct Unavailable {
   std::string reason;
   bool hardware_present = false;   // the PCI bus has a GPU of this vendor all the same
   bool needs_new_process = false;  // a library is loaded, and only a new process would see its successor
+  std::vector<PciAddress> released;
 };
 
 // The process that reads the driver ended unasked.
@@ -40,7 +43,9 @@ struct Sampled {
 struct Unread {
   PciAddress pci;
   std::string reason;
-  bool lost = false;  // the error says so; any other may pass
+  bool lost = false;     // the error says so; any other may pass
+  bool unbound = false;  // lost to the driver, which an operator may have intended
+  bool reset_will_do = false;
 };
 
 using Report = std::variant<Listed, Unavailable, Crashed, Identity, Sampled, Unread, Event>;

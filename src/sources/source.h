@@ -1,11 +1,19 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "base/time.h"
 #include "sources/report.h"
 
 namespace gputend {
+
+struct Detached {
+  bool driver = false;
+  std::set<PciAddress> gpus;
+
+  bool operator==(const Detached&) const = default;
+};
 
 // One vendor's reports, as the agent's thread sees them. No method blocks.
 class Source {
@@ -22,6 +30,13 @@ class Source {
 
   // Gives up on a driver that has stopped answering, and starts afresh as soon as that is possible.
   virtual void restart() {}
+
+  virtual void set_interval(Duration interval) = 0;
+
+  // Lets go of these GPUs, or of everything, and takes up the rest again.
+  virtual void detach(const Detached& /*detached*/) {}
+  // Whether it still has hold of something that it was told to let go of.
+  virtual bool letting_go() const { return false; }
 };
 
 }  // namespace gputend

@@ -2,6 +2,7 @@
 
 #include <boost/pfr/core.hpp>
 #include <cereal/archives/binary.hpp>
+#include <cereal/types/chrono.hpp>
 #include <cereal/types/optional.hpp>
 #include <cereal/types/string.hpp>
 #include <cereal/types/variant.hpp>

@@ -29,13 +29,16 @@ class AmdDriver final : public Driver {
     }
     if (found.gpus.empty()) {
       return Unavailable{.reason = found.denied ? listed.driver.warning : "the amdgpu driver has no device",
-                         .hardware_present = found.denied || bus_.has_gpu(Vendor::kAmd)};
+                         .hardware_present = found.denied || bus_.has_gpu(Vendor::kAmd),
+                         .released = bus_.released(Vendor::kAmd)};
     }
     const std::scoped_lock lock(mutex_);
     for (auto& [pci, location] : found.gpus) {
       listed.gpus.push_back(pci);
       locations_[pci] = std::move(location);
     }
+    listed.unclaimed = bus_.unclaimed_twins(listed.gpus, "");
+    listed.released = bus_.released(Vendor::kAmd);
     return listed;
   }
 
@@ -71,7 +74,8 @@ class AmdDevice final : public Device {
     if (location_.device.empty()) return Sample{};  // Only KFD knows it, and KFD has no readings.
     if (thorough || !had_table_) device_ = Directory(location_.device);
     const auto& device = device_;
-    if (!device) return Unread{.pci = pci_, .reason = "the amdgpu driver no longer has it", .lost = true};
+    if (!device)
+      return Unread{.pci = pci_, .reason = "the driver does not list it", .lost = true, .unbound = true};
     // Any read but these two would wake it.
     if (thorough) may_suspend_ = device.text("power/control") != "on";
     if (may_suspend_ && device.text("power/runtime_status") == "suspended") {
@@ -94,6 +98,10 @@ class AmdDevice final : public Device {
     if ((!table || !readings[kTemperature]) && off_the_bus(device)) {
       return Unread{.pci = pci_, .reason = "it has fallen off the PCI bus", .lost = true};
     }
+    // A GPU may lack the table, but one that has it and gives neither it nor a temperature is not answering.
+    const bool refused = !table && table.error().code != ENOENT && table.error().code != EINVAL &&
+                         table.error().code != EOPNOTSUPP;
+    if (refused && !readings[kTemperature]) return Unread{.pci = pci_, .reason = table.error().message};
     ras_.read_counters(device, sample);
     readings.fill_from(*costly_);
     if (const auto used = readings[kMemoryUsed]; used && memory_total_)
@@ -113,7 +121,7 @@ class AmdDevice final : public Device {
     readings.set(kPcieGeneration, link_generation(device, "current_link_speed"));
     readings.set(kPcieMaxGeneration, link_generation(device, "max_link_speed"));
     read_aer_counters(device, readings);
-    amd::read_bad_pages(device, readings);
+    amd::read_ras_history(device, readings);
   }
 
   const AmdDriver& driver_;

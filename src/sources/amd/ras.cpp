@@ -37,7 +37,12 @@ void RasFiles::read_counters(const Directory& device, Sample& sample) const {
   sample.readings.set(Reading::kEccUncorrectable, uncorrectable);
 }
 
-void read_bad_pages(const Directory& device, Readings& readings) {
+void read_ras_history(const Directory& device, Readings& readings) {
+  const auto events = device.text("ras/event_state");
+  for (const auto line : split(events, '\n')) {
+    if (const auto rest = after(line, "Fatal Error: count:"))
+      readings.set(Reading::kFatalErrors, parse_integer(rest->substr(0, rest->find(','))));
+  }
   const auto pages = device.read("ras/gpu_vram_bad_pages");
   if (!pages) return;
   // Each line ends in the page's state.

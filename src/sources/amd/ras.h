@@ -24,6 +24,7 @@ class RasFiles {
   std::vector<Counter> counters_;
 };
 
-void read_bad_pages(const Directory& device, Readings& readings);
+// Fatal events and bad pages.
+void read_ras_history(const Directory& device, Readings& readings);
 
 }  // namespace gputend::amd

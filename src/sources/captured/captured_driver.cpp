@@ -14,8 +14,7 @@ class CapturedDevice final : public Device {
   explicit CapturedDevice(const CapturedGpu& gpu) : gpu_(gpu) {}
 
   std::variant<Sample, Unread> sample(bool /*thorough*/) override {
-    if (gpu_.lost)
-      return Unread{.pci = gpu_.identity.pci, .reason = "nvidia-smi says: GPU is lost", .lost = true};
+    if (gpu_.failure) return *gpu_.failure;
     return gpu_.sample;
   }
   Identity identify() override { return gpu_.identity; }

@@ -79,6 +79,8 @@ constexpr auto kMappings = std::to_array<Mapping>({
     {kRemappedRowsUncorrectable, "remapped_rows/remapped_row_unc"},
     {kRemapPending, "remapped_rows/remapped_row_pending"},
     {kRemapFailed, "remapped_rows/remapped_row_failure"},
+    {kSramThresholdExceeded, "ecc_errors/aggregate/sram_threshold_exceeded"},
+    {kRecoveryAction, "gpu_reset_status/reset_required"},
     {kPcieGeneration, "pci/pci_gpu_link_info/pcie_gen/current_link_gen"},
     {kPcieMaxGeneration, "pci/pci_gpu_link_info/pcie_gen/max_link_gen"},
     {kPcieWidth, "pci/pci_gpu_link_info/link_widths/current_link_width"},
@@ -120,6 +122,19 @@ Throttling read_throttling(Element gpu) {
   return throttling;
 }
 
+void read_verdicts(Element gpu, Readings& readings) {
+  constexpr std::array kRecoveries = {"none", "reset", "reboot", "drain p2p", "drain and reset"};
+  const auto* const recovery = std::ranges::find(kRecoveries, lower(text_at(gpu, "gpu_recovery_action")));
+  if (recovery != kRecoveries.end())
+    readings.set(kRecoveryAction, static_cast<double>(recovery - kRecoveries.begin()));
+
+  const auto state = text_at(gpu, "fabric/state");
+  const auto status = text_at(gpu, "fabric/status");
+  if (state == "Not Started" || state == "In Progress") readings.set(kFabricReady, 0);
+  if (state == "Completed" && !status.empty() && status != "Not Supported")
+    readings.set(kFabricReady, status == "Success" ? 1 : 0);
+}
+
 Sample read_sample(Element gpu) {
   Sample sample{.throttling = read_throttling(gpu)};
   auto& readings = sample.readings;
@@ -127,6 +142,7 @@ Sample read_sample(Element gpu) {
     if (!readings[row.reading]) readings.set(row.reading, number_at(gpu, row.path), row.factor, row.divisor);
   }
   readings.set(kRetiredPages, sum(readings[kRetiredPagesCorrectable], readings[kRetiredPagesUncorrectable]));
+  read_verdicts(gpu, readings);
   const auto recent = gpu.first_element_by_path("ecc_errors/volatile");
   const auto lifetime = gpu.first_element_by_path("ecc_errors/aggregate");
   readings.set(kEccCorrectable, ecc_count(recent, "single_bit/total", "correctable"));
@@ -168,9 +184,14 @@ Identity read_identity(Element gpu, PciAddress pci) {
   return identity;
 }
 
-bool is_lost(Element gpu) {
-  // Only where the driver writes: a process can have any name.
-  return trim(gpu.first_element_by_path("temperature/gpu_temp").child_value()) == "GPU is lost";
+// Looks only where the driver writes: a process can have any name.
+std::optional<Unread> read_failure(Element gpu, PciAddress pci) {
+  const auto text = trim(gpu.first_element_by_path("temperature/gpu_temp").child_value());
+  const bool reset = contains(text, "GPU requires reset");
+  const bool lost = reset || contains(text, "GPU is lost");
+  if (!lost && !contains(text, "Unknown Error")) return std::nullopt;
+  return Unread{
+      .pci = pci, .reason = "nvidia-smi says: " + printable(text), .lost = lost, .reset_will_do = reset};
 }
 
 }  // namespace
@@ -202,8 +223,9 @@ Result<Capture> parse_smi_xml(std::string_view text) {
     if (!pci)
       return fail("GPU {} has no PCI address (id=\"{}\")", capture.gpus.size(),
                   printable(gpu.attribute("id").value()));
-    capture.gpus.push_back(
-        {.identity = read_identity(gpu, *pci), .sample = read_sample(gpu), .lost = is_lost(gpu)});
+    capture.gpus.push_back({.identity = read_identity(gpu, *pci),
+                            .sample = read_sample(gpu),
+                            .failure = read_failure(gpu, *pci)});
   }
   if (capture.gpus.empty()) return fail("it lists no GPU");
   if (const auto attached = integer_at(log, "attached_gpus"); attached > std::ssize(capture.gpus)) {

@@ -5,15 +5,14 @@
 #include <vector>
 
 #include "base/result.h"
-#include "model/identity.h"
-#include "model/sample.h"
+#include "sources/report.h"
 
 namespace gputend {
 
 struct CapturedGpu {
   Identity identity;
   Sample sample;
-  bool lost = false;
+  std::optional<Unread> failure;
 };
 
 struct Capture {

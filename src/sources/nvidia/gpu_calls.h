@@ -12,6 +12,16 @@ constexpr bool means_lost(Status status) {
   return status == kErrorGpuIsLost || status == kErrorResetRequired || status == kErrorGpuNotFound;
 }
 
+// As opposed to a GPU or a driver that merely lacks the reading, or has none just now.
+constexpr bool means_trouble(Status status) {
+  for (const auto routine : {kSuccess, kErrorInvalidArgument, kErrorNotSupported, kErrorNoPermission,
+                             kErrorNotFound, kErrorInsufficientSize, kErrorFunctionNotFound,
+                             kErrorCorruptedInforom, kErrorNoData, kErrorVersionMismatch, kErrorDeprecated}) {
+    if (status == routine) return false;
+  }
+  return true;
+}
+
 // One round of calls on one GPU. Any failure is an unknown value; those that concern the GPU are remembered.
 class GpuCalls {
  public:
@@ -23,8 +33,11 @@ class GpuCalls {
     if (lost_ != kSuccess) return lost_;
     const Status status = function(handle_, args...);
     if (means_lost(status)) lost_ = status;
-    succeeded_ = succeeded_ || status == kSuccess;
-    unexplained_ = unexplained_ || status == kErrorUnknown;
+    if (status == kSuccess) ++successes_;
+    if (means_trouble(status)) {
+      ++errors_;
+      last_error_ = status;
+    }
     return status;
   }
 
@@ -49,14 +62,17 @@ class GpuCalls {
 
   // kSuccess, unless a call said the GPU is lost.
   Status lost() const { return lost_; }
-  // Some drivers say no more than "unknown error" of a GPU that has left the bus.
-  bool only_errors() const { return unexplained_ && !succeeded_; }
+  // kSuccess, unless most calls failed. Some drivers say no more than "unknown error" of a GPU that has left
+  // the
+  // bus, and still answer the few calls that they can without it.
+  Status failing() const { return errors_ > 2 * successes_ ? last_error_ : kSuccess; }
 
  private:
   Handle handle_;
   Status lost_ = kSuccess;
-  bool succeeded_ = false;
-  bool unexplained_ = false;
+  Status last_error_ = kSuccess;
+  int successes_ = 0;
+  int errors_ = 0;
 };
 
 }  // namespace gputend::nvml

@@ -24,7 +24,7 @@ std::optional<Path> find_below(const Path& root) {
 }
 
 // Nothing where the root has no library.
-std::optional<Result<Library>> load_from(const Path& root) {
+std::optional<Result<Library>> load_from(const Path& root, bool attach_lazily) {
   constexpr int kFlags = RTLD_LAZY | RTLD_LOCAL;
   // In our own root, the loader's search path has the first word.
   void* handle = root == "/" ? ::dlopen(kSoname, kFlags) : nullptr;
@@ -46,6 +46,12 @@ std::optional<Result<Library>> load_from(const Path& root) {
 #undef GPUTEND_RESOLVE
   resolve(library.api.ErrorString, "nvmlErrorString");
 
+  // Some drivers count no GPU after this, and need the ordinary initialisation as well.
+  unsigned count = 0;
+  if (attach_lazily && library.api.InitWithFlags(kInitNoAttach) == kSuccess &&
+      library.api.DeviceGetCount_v2(&count) == kSuccess && count > 0) {
+    return library;
+  }
   if (const auto status = library.api.Init_v2(); status != kSuccess) {
     return fail("cannot initialise {}: {}", library.file.string(), library.describe(status));
   }
@@ -60,10 +66,10 @@ std::string Library::describe(Status status) const {
                          : fmt::format("NVML error {}", status);
 }
 
-Result<Library> load(const std::vector<Path>& driver_roots) {
+Result<Library> load(const std::vector<Path>& driver_roots, bool attach_lazily) {
   std::vector<std::string> errors;
   for (const auto& root : driver_roots) {
-    auto library = load_from(root);
+    auto library = load_from(root, attach_lazily);
     if (!library) continue;
     if (*library) return std::move(*library);
     errors.push_back(library->error().message);

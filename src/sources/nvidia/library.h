@@ -19,7 +19,7 @@ struct Library {
 };
 
 // The library of the first driver root in which it initialises. ENOENT means that none was loaded.
-Result<Library> load(const std::vector<Path>& driver_roots);
+Result<Library> load(const std::vector<Path>& driver_roots, bool attach_lazily);
 
 // A path of ours as the host names it.
 std::string host_path(const Path& path, const Path& host_root);

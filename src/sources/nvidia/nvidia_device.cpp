@@ -33,11 +33,11 @@ std::variant<Sample, Unread> NvidiaDevice::sample(bool thorough) {
     if (status != kSuccess) return unread(status, nvml::means_lost(status));
   }
   // Before the counters are read, so that nothing falls between the two.
-  if (thorough && events_ == nullptr) subscribe();
+  if (thorough && events_ == nullptr && Clock::now() >= next_subscription_) subscribe();
 
   nvml::GpuCalls gpu(handle_);
   nvml::read_quick(api_, gpu, last_);
-  if (gpu.only_errors()) return unread(nvml::kErrorUnknown, /*lost=*/false);
+  if (gpu.lost() == kSuccess && gpu.failing() != kSuccess) return unread(gpu.failing(), /*lost=*/false);
   last_.processes = nvml::read_processes(api_, gpu, host_root_);
   if (thorough) {
     nvml::read_costly(api_, gpu, last_);
@@ -74,8 +74,12 @@ std::optional<Event> NvidiaDevice::wait(Instant deadline) {
     const auto status =
         api_.EventSetWait_v2(events_, &data, static_cast<unsigned>(time_until(deadline).count()));
     if (status == nvml::kErrorTimeout) continue;  // It may come early.
-    if (status != kSuccess) unsubscribe();
-    // An ECC event or an error needs no more than the sample that follows at once.
+    if (status != kSuccess) {
+      unsubscribe();
+      // Or a wait that always fails would have us sampling without a pause.
+      next_subscription_ = Clock::now() + std::chrono::seconds(10);
+    }
+    // Any other event, or an error, needs no more than the sample that follows at once.
     if (status != kSuccess || data.eventType != nvml::kEventXid) return std::nullopt;
     return Event{.kind = EventKind::kXid, .pci = pci_, .code = static_cast<int>(data.eventData)};
   }
@@ -86,10 +90,14 @@ Directory NvidiaDevice::sysfs() const { return Directory(PciBus(host_root_).devi
 
 Unread NvidiaDevice::unread(nvml::Status status, bool lost) {
   unsubscribe();
+  next_subscription_ = {};
   handle_ = nullptr;
   if (!lost && off_the_bus(sysfs()))
     return {.pci = pci_, .reason = "it has fallen off the PCI bus", .lost = true};
-  return {.pci = pci_, .reason = "the driver says: " + library_.describe(status), .lost = lost};
+  return {.pci = pci_,
+          .reason = "the driver says: " + library_.describe(status),
+          .lost = lost,
+          .reset_will_do = status == nvml::kErrorResetRequired};
 }
 
 std::vector<HostFile> NvidiaDevice::device_nodes(std::optional<int> minor) const {
@@ -110,7 +118,8 @@ std::vector<HostFile> NvidiaDevice::device_nodes(std::optional<int> minor) const
 
 void NvidiaDevice::subscribe() {
   const auto supported = nvml::GpuCalls(handle_).get<nvml::Wide>(api_.DeviceGetSupportedEventTypes);
-  const auto wanted = supported.value_or(0) & (nvml::kEventXid | nvml::kEventDoubleBitEcc);
+  const auto wanted =
+      supported.value_or(0) & (nvml::kEventXid | nvml::kEventDoubleBitEcc | nvml::kEventRecoveryAction);
   nvml::EventSet events = nullptr;
   if (wanted == 0 || api_.EventSetCreate(&events) != kSuccess) return;
   events_ = events;

@@ -27,6 +27,7 @@ class NvidiaDevice final : public Device {
   PciAddress pci_;
   nvml::Handle handle_ = nullptr;
   nvml::EventSet events_ = nullptr;  // this GPU's alone, so that its errors reach no other
+  Instant next_subscription_;
   Sample last_;
 };
 

@@ -11,13 +11,23 @@ namespace gputend::nvml {
 // clang-format off
 #define GPUTEND_NVML_CONSTANTS(X) \
   X(kSuccess, 0, NVML_SUCCESS) \
+  X(kErrorNotSupported, 3, NVML_ERROR_NOT_SUPPORTED) \
+  X(kErrorInvalidArgument, 2, NVML_ERROR_INVALID_ARGUMENT) \
+  X(kErrorNoPermission, 4, NVML_ERROR_NO_PERMISSION) \
+  X(kErrorNotFound, 6, NVML_ERROR_NOT_FOUND) \
+  X(kErrorCorruptedInforom, 14, NVML_ERROR_CORRUPTED_INFOROM) \
+  X(kErrorNoData, 21, NVML_ERROR_NO_DATA) \
+  X(kErrorVersionMismatch, 25, NVML_ERROR_ARGUMENT_VERSION_MISMATCH) \
+  X(kErrorDeprecated, 26, NVML_ERROR_DEPRECATED) \
   X(kErrorInsufficientSize, 7, NVML_ERROR_INSUFFICIENT_SIZE) \
   X(kErrorTimeout, 10, NVML_ERROR_TIMEOUT) \
   X(kErrorFunctionNotFound, 13, NVML_ERROR_FUNCTION_NOT_FOUND) \
   X(kErrorGpuIsLost, 15, NVML_ERROR_GPU_IS_LOST) \
   X(kErrorResetRequired, 16, NVML_ERROR_RESET_REQUIRED) \
   X(kErrorGpuNotFound, 28, NVML_ERROR_GPU_NOT_FOUND) \
-  X(kErrorUnknown, 999, NVML_ERROR_UNKNOWN) \
+  X(kInitNoAttach, 2, NVML_INIT_FLAG_NO_ATTACH) \
+  X(kFabricNotSupported, 0, NVML_GPU_FABRIC_STATE_NOT_SUPPORTED) \
+  X(kFabricCompleted, 3, NVML_GPU_FABRIC_STATE_COMPLETED) \
   X(kTextSize, 96, NVML_DEVICE_UUID_V2_BUFFER_SIZE) \
   X(kMostLinks, 18, NVML_NVLINK_MAX_LINKS) \
   X(kTemperatureGpu, 0, NVML_TEMPERATURE_GPU) \
@@ -32,6 +42,7 @@ namespace gputend::nvml {
   X(kAggregate, 1, NVML_AGGREGATE_ECC) \
   X(kEventDoubleBitEcc, 0x2, nvmlEventTypeDoubleBitEccError) \
   X(kEventXid, 0x8, nvmlEventTypeXidCriticalError) \
+  X(kEventRecoveryAction, 0x8000, nvmlEventTypeGpuRecoveryAction) \
   X(kValueDouble, 0, NVML_VALUE_TYPE_DOUBLE) \
   X(kValueUnsigned, 1, NVML_VALUE_TYPE_UNSIGNED_INT) \
   X(kValueUnsignedLong, 2, NVML_VALUE_TYPE_UNSIGNED_LONG) \
@@ -47,6 +58,7 @@ namespace gputend::nvml {
   X(kFieldLinkReplays, 52, NVML_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL) \
   X(kFieldLinkRecoveries, 59, NVML_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL) \
   X(kFieldMemoryTemperature, 82, NVML_FI_DEV_MEMORY_TEMP) \
+  X(kFieldRecoveryAction, 230, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION) \
   X(kFieldLinkTransmitted, 138, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX) \
   X(kFieldLinkReceived, 139, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX)
 
@@ -104,6 +116,20 @@ struct FieldValue {
   Wide value;  // a union; valueType says which member
 };
 
+struct SramStatus {
+  unsigned version = struct_version<SramStatus>(1);
+  std::array<Wide, 11> counts{};
+  unsigned bThresholdExceeded = 0;
+};
+
+// Its successor has grown twice, and what it adds is not needed here.
+struct FabricInfo {
+  std::array<unsigned char, 16> clusterUuid;
+  Status status;
+  unsigned cliqueId;
+  unsigned char state;
+};
+
 struct EventData {
   Handle device;
   Wide eventType, eventData;
@@ -114,6 +140,7 @@ struct EventData {
 // clang-format off
 #define GPUTEND_NVML_FUNCTIONS(X) \
   X(Init_v2, ()) \
+  X(InitWithFlags, (unsigned)) \
   X(SystemGetDriverVersion, (char*, unsigned)) \
   X(DeviceGetCount_v2, (unsigned*)) \
   X(DeviceGetHandleByIndex_v2, (unsigned, Handle*)) \
@@ -142,6 +169,8 @@ struct EventData {
   X(DeviceGetEccMode, (Handle, unsigned*, unsigned*)) \
   X(DeviceGetTotalEccErrors, (Handle, unsigned, unsigned, Wide*)) \
   X(DeviceGetRemappedRows, (Handle, unsigned*, unsigned*, unsigned*, unsigned*)) \
+  X(DeviceGetSramEccErrorStatus, (Handle, SramStatus*)) \
+  X(DeviceGetGpuFabricInfo, (Handle, FabricInfo*)) \
   X(DeviceGetCurrPcieLinkGeneration, (Handle, unsigned*)) \
   X(DeviceGetMaxPcieLinkGeneration, (Handle, unsigned*)) \
   X(DeviceGetCurrPcieLinkWidth, (Handle, unsigned*)) \

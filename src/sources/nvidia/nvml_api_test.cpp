@@ -50,6 +50,8 @@ SAME_STRUCT(nvmlUtilization_t, Utilization);
 SAME_STRUCT(nvmlProcessInfo_t, ProcessInfo);
 SAME_STRUCT(nvmlFieldValue_t, FieldValue);
 SAME_STRUCT(nvmlEventData_t, EventData);
+SAME_STRUCT(nvmlEccSramErrorStatus_t, SramStatus);
+SAME_STRUCT(nvmlGpuFabricInfo_t, FabricInfo);
 
 TEST(NvmlApi, SignaturesAreTheHeaders) {
 #define CHECK(name, parameters) \
@@ -65,6 +67,7 @@ TEST(NvmlApi, ConstantsAreTheHeaders) {
 #undef CHECK
   EXPECT_EQ(MemoryV2{}.version, nvmlMemory_v2);
   EXPECT_EQ(Temperature{}.version, nvmlTemperature_v1);
+  EXPECT_EQ(SramStatus{}.version, nvmlEccSramErrorStatus_v1);
   EXPECT_EQ(kTextSize, NVML_DEVICE_NAME_V2_BUFFER_SIZE);
 }
 
@@ -118,6 +121,12 @@ TEST(NvmlApi, StructuresAreTheHeaders) {
   CHECK(nvmlFieldValue_t, valueType);
   CHECK(nvmlFieldValue_t, nvmlReturn);
   CHECK(nvmlFieldValue_t, value);
+  CHECK(nvmlEccSramErrorStatus_t, version);
+  CHECK(nvmlEccSramErrorStatus_t, bThresholdExceeded);
+  CHECK(nvmlGpuFabricInfo_t, clusterUuid);
+  CHECK(nvmlGpuFabricInfo_t, status);
+  CHECK(nvmlGpuFabricInfo_t, cliqueId);
+  CHECK(nvmlGpuFabricInfo_t, state);
   CHECK(nvmlEventData_t, device);
   CHECK(nvmlEventData_t, eventType);
   CHECK(nvmlEventData_t, eventData);

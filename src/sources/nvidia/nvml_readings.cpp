@@ -94,6 +94,13 @@ void read_remapped_rows(const Api& api, GpuCalls& gpu, Readings& readings) {
   }
 }
 
+std::optional<bool> read_fabric_ready(const Api& api, GpuCalls& gpu) {
+  const auto fabric = gpu.get<FabricInfo>(api.DeviceGetGpuFabricInfo);
+  if (!fabric || fabric->state == kFabricNotSupported) return std::nullopt;
+  if (fabric->state != kFabricCompleted) return false;
+  return fabric->status == kErrorNotSupported ? std::nullopt : std::optional(fabric->status == kSuccess);
+}
+
 std::vector<Link> read_links(const Api& api, GpuCalls& gpu) {
   std::vector<Link> links;
   // Newer GPUs than our header knows have more, so go on while there are answers.
@@ -138,9 +145,11 @@ void read_quick(const Api& api, GpuCalls& gpu, Sample& sample) {
   read_memory(api, gpu, readings);
   readings.set(kEccCorrectable, gpu.get<Wide>(api.DeviceGetTotalEccErrors, kCorrected, kVolatile));
   readings.set(kEccUncorrectable, gpu.get<Wide>(api.DeviceGetTotalEccErrors, kUncorrected, kVolatile));
-  if (gpu.only_errors()) return;
 
-  read_fields(api, gpu, std::array{Field{kFieldMemoryTemperature, kMemoryTemperature}}, readings);
+  read_fields(api, gpu,
+              std::array{Field{kFieldMemoryTemperature, kMemoryTemperature},
+                         Field{kFieldRecoveryAction, kRecoveryAction}},
+              readings);
   // GPUs without the sensor answer with a success and zero.
   if (readings[kMemoryTemperature] == 0) readings.set(kMemoryTemperature, std::optional<double>());
 }
@@ -159,6 +168,9 @@ void read_costly(const Api& api, GpuCalls& gpu, Sample& sample) {
   readings.set(kEccLifetimeUncorrectable,
                gpu.get<Wide>(api.DeviceGetTotalEccErrors, kUncorrected, kAggregate));
   read_remapped_rows(api, gpu, readings);
+  readings.set(kSramThresholdExceeded,
+               member(gpu.get<SramStatus>(api.DeviceGetSramEccErrorStatus), &SramStatus::bThresholdExceeded));
+  readings.set(kFabricReady, read_fabric_ready(api, gpu));
   readings.set(kPcieGeneration, gpu.get(api.DeviceGetCurrPcieLinkGeneration));
   readings.set(kPcieMaxGeneration, gpu.get(api.DeviceGetMaxPcieLinkGeneration));
   readings.set(kPcieWidth, gpu.get(api.DeviceGetCurrPcieLinkWidth));

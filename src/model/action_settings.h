@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+#include "model/names.h"
+
+namespace gputend {
+
+enum class Switch : std::uint8_t { kOff, kDryRun, kOn };
+template <>
+inline constexpr std::array kNames<Switch> = {"off", "dry-run", "on"};
+
+// What is done about a withdrawn GPU, beyond not offering it.
+struct ActionSettings {
+  Switch taint = Switch::kOff;
+  Switch evict = Switch::kOff;
+  Switch command = Switch::kOff;
+  std::vector<std::string> program;  // and its arguments
+  Duration command_timeout = std::chrono::minutes(1);
+  Duration hold = std::chrono::minutes(5);
+  bool drills = false;
+  int max_nodes = 1;
+  std::string lease_namespace = "default";
+  Duration lease_duration = std::chrono::minutes(10);
+};
+
+}  // namespace gputend
