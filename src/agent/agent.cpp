@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 
 // The GPUs of one beat report within moments of each other; judging them together costs an eighth.
 constexpr auto kGatherTime = 5ms;
+constexpr auto kTimeToLetGo = 8s;
 
 std::vector<Vendor> vendors_of(const std::vector<std::unique_ptr<Source>>& sources) {
   std::vector<Vendor> vendors(sources.size());
@@ -24,41 +25,43 @@ std::vector<Vendor> vendors_of(const std::vector<std::unique_ptr<Source>>& sourc
 
 }  // namespace
 
-Agent::Agent(const NodeSettings& settings, std::vector<std::unique_ptr<Source>> sources,
-             NodeRecord remembered, std::optional<Store> store)
+Agent::Agent(const NodeSettings& settings, Parts parts, StoredState remembered)
     : interval_(settings.interval),
-      sources_(std::move(sources)),
-      node_(settings, vendors_of(sources_), std::move(remembered), Clock::now()),
-      store_(std::move(store)) {
+      parts_(std::move(parts)),
+      node_(settings, vendors_of(parts_.sources), remembered, Clock::now()),
+      stored_cursor_(std::move(remembered.events.log_cursor)) {
+  for (const auto& source : parts_.sources) source->detach(node_.detached(source->vendor()));
   step();
 }
 
 void Agent::run_until_settled(Instant deadline) {
-  while (!snapshot()->settled() && Clock::now() < deadline) {
-    wait(std::min({time_until(deadline), interval_, Duration(100ms)}), -1);
-    step();
+  for (Duration pause{}; !snapshot()->settled() && Clock::now() < deadline; pause = step()) {
+    wait(std::min({time_until(deadline), pause, Duration(100ms)}), -1);
   }
 }
 
-void Agent::run_until_readable(int stop_fd) {
-  // A little longer than the beat, so that the samples wake us and the timer does not.
-  while (wait(std::min<Duration>(interval_, 1s) + 2 * kGatherTime, stop_fd)) step();
+void Agent::run_until_readable(int fd) {
+  while (wait(step(), fd)) continue;
 }
 
 bool Agent::wait(Duration limit, int stop_fd) {
-  std::vector<pollfd> fds = {{.fd = stop_fd, .events = POLLIN, .revents = 0}};
-  for (const auto& source : sources_) fds.push_back({.fd = source->fd(), .events = POLLIN, .revents = 0});
+  std::vector<pollfd> fds;
+  const auto watch = [&](int fd) { fds.push_back({.fd = fd, .events = POLLIN, .revents = 0}); };
+  watch(stop_fd);
+  // Only this thread changes these.
+  for (const auto& source : parts_.sources) watch(source->fd());
+  if (parts_.kernel_log) watch(parts_.kernel_log->fd());
   const int ready = ::poll(fds.data(), fds.size(), static_cast<int>(limit.count()));
   if (fds.front().revents != 0) return false;
-  if (ready > 0) std::this_thread::sleep_for(kGatherTime);
+  if (ready > 0 && limit > kGatherTime) std::this_thread::sleep_for(kGatherTime);
   return true;
 }
 
-void Agent::step() {
+Duration Agent::step() {
   const std::scoped_lock lock(mutex_);
-  const auto now = Clock::now();
-  for (const auto& source : sources_) {
-    for (const auto& report : source->collect(now)) {
+  const auto now = read_clocks();
+  for (const auto& source : parts_.sources) {
+    for (const auto& report : source->collect(now.steady)) {
       if (const auto* crashed = std::get_if<Crashed>(&report)) {
         log::warn("{}: {}{}", name_of(source->vendor()), crashed->reason,
                   crashed->while_reading ? " while reading " + crashed->while_reading->str() : "");
@@ -66,10 +69,35 @@ void Agent::step() {
       node_.apply(source->vendor(), report, now);
     }
   }
+  read_kernel_log(now);
   publish();
-  for (const auto& source : sources_) {
-    if (node_.take_restart_request(source->vendor(), now)) source->restart();
+  for (const auto& source : parts_.sources) {
+    if (node_.take_restart_request(source->vendor(), now.steady)) source->restart();
   }
+  stepped_.notify_all();
+
+  // A moment between the parts of a long log lets other threads have the lock.
+  if (log_state_ != LogState::kWaiting && parts_.kernel_log && !parts_.kernel_log->caught_up()) return 1ms;
+  // Otherwise a little longer than the beat, so that the samples wake us and the timer does not.
+  return std::min<Duration>(interval_, letting_go() ? 20ms : 1s) + 2 * kGatherTime;
+}
+
+void Agent::read_kernel_log(Now now) {
+  auto& log = parts_.kernel_log;
+  if (log_state_ == LogState::kWaiting) {
+    if (log && !node_.judge(now).settled()) return;
+    log_state_ = LogState::kCatchingUp;
+  }
+  if (log) {
+    const auto events = log->read();
+    set_problem(
+        "kernel_log",
+        events ? "" : events.error().message + "; faults that only the kernel log shows will be missed");
+    if (events) {
+      for (const auto& event : *events) node_.apply(event, now);
+    }
+  }
+  if (!log || log->caught_up()) log_state_ = LogState::kFollowing;
 }
 
 void Agent::publish() {
@@ -77,6 +105,8 @@ void Agent::publish() {
   auto next = std::make_shared<Snapshot>(node_.judge(now));
   save(now.steady);  // First, so that a fault that anyone has seen survives a kill.
   next->problems = problems_;
+  next->actions = actions_;
+  for (auto& driver : next->drivers) driver.settled = driver.settled && log_state_ == LogState::kFollowing;
   const auto previous = snapshot();
   {
     const std::scoped_lock lock(snapshot_mutex_);
@@ -88,17 +118,40 @@ void Agent::publish() {
 }
 
 void Agent::save(Instant now) {
-  if (!store_ || !node_.numbered() || saved_ == node_.record() || now < next_save_attempt_) return;
-  if (const auto saved = store_->save(node_.record()); saved) {
+  auto& store = parts_.store;
+  if (!store || !node_.numbered() || now < next_save_attempt_) return;
+  // Events that changed no verdict can wait: if they are lost, so is the cursor, and they are read again.
+  const bool events_due = saved_journal_ != node_.journal() && now - last_save_ >= 1s;
+  if (!events_due && saved_ == node_.record()) return;
+  const auto& cursor = parts_.kernel_log ? parts_.kernel_log->cursor() : stored_cursor_;
+  if (const auto saved = store->save({node_.record(), {*node_.journal(), cursor}}); saved) {
     saved_ = node_.record();
-    const auto& aside = store_->kept_aside();
+    saved_journal_ = node_.journal();
+    last_save_ = now;
+    const auto& aside = store->kept_aside();
     set_problem("state", aside.empty() ? "" : "the state database was corrupt and is kept as " + aside);
   } else {
     saved_.reset();
-    next_save_attempt_ = now + 5 * interval_;
+    next_save_attempt_ = now + std::min<Duration>(5 * interval_, 5s);
     set_problem("state", saved.error().message + "; faults will not outlive this agent");
   }
 }
+
+void Agent::flush() {
+  const std::scoped_lock lock(mutex_);
+  last_save_ = next_save_attempt_ = {};
+  publish();
+}
+
+void Agent::configure(Duration interval, const HealthPolicy& policy) {
+  const std::scoped_lock lock(mutex_);
+  interval_ = interval;
+  node_.configure(interval, policy, Clock::now());
+  for (const auto& source : parts_.sources) source->set_interval(interval);
+  publish();
+}
+
+bool Agent::letting_go() const { return std::ranges::any_of(parts_.sources, &Source::letting_go); }
 
 std::shared_ptr<const Snapshot> Agent::snapshot() const {
   const std::scoped_lock lock(snapshot_mutex_);
@@ -114,18 +167,38 @@ AgentApi::Subscription Agent::on_change(std::function<void()> wake) {
           }};
 }
 
-Result<int> Agent::inject(const std::string& gpu, const Drill& drill) {
-  const std::scoped_lock lock(mutex_);
-  auto index = node_.inject(gpu, drill);
+Result<std::optional<int>> Agent::change(const Change& change) {
+  std::unique_lock lock(mutex_);
+  auto index = node_.change(change, read_clocks());
+  for (const auto& source : parts_.sources) source->detach(node_.detached(source->vendor()));
   publish();
+  if (index && change.verb == Verb::kDetach &&
+      !stepped_.wait_for(lock, kTimeToLetGo, [this] { return !letting_go(); })) {
+    return fail(
+        "the process that reads the driver is stuck in it and cannot be ended; the GPUs stay withdrawn until "
+        "`attach`");
+  }
   return index;
 }
 
-Result<int> Agent::clear(const std::string& gpu) {
+void Agent::set_workloads(Workloads workloads) {
   const std::scoped_lock lock(mutex_);
-  auto index = node_.clear(gpu);
+  node_.set_workloads(std::move(workloads));
   publish();
-  return index;
+}
+
+void Agent::mark_acted_on(const std::string& owner, const Fault& fault) {
+  const std::scoped_lock lock(mutex_);
+  node_.mark_acted_on(owner, fault);
+  publish();
+  // The command may well cut the power.
+  if (parts_.store) parts_.store->sync();
+}
+
+void Agent::count_action(const std::string& action, const std::string& outcome) {
+  const std::scoped_lock lock(mutex_);
+  ++actions_[{action, outcome}];
+  publish();
 }
 
 void Agent::report_problem(const std::string& part, const std::string& message) {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <condition_variable>
 #include <list>
 #include <mutex>
 #include <optional>
 
 #include "agent/agent_api.h"
 #include "agent/node.h"
+#include "sources/kernel_log/kernel_log.h"
 #include "sources/source.h"
 #include "store/store.h"
 
@@ -14,40 +16,61 @@ namespace gputend {
 // Feeds the sources' reports to the Node, stores what must last and publishes snapshots.
 class Agent final : public AgentApi {
  public:
-  // Without a store nothing is kept.
-  Agent(const NodeSettings& settings, std::vector<std::unique_ptr<Source>> sources, NodeRecord remembered,
-        std::optional<Store> store);
+  struct Parts {
+    std::vector<std::unique_ptr<Source>> sources;
+    std::optional<KernelLog> kernel_log;
+    std::optional<Store> store;  // without one nothing is kept
+  };
+  Agent(const NodeSettings& settings, Parts parts, StoredState remembered);
 
   // Each of these runs the agent on the calling thread.
   void run_until_settled(Instant deadline);
-  void run_until_readable(int stop_fd);
+  void run_until_readable(int fd);
+
+  // Stores what was allowed to wait.
+  void flush();
+
+  void configure(Duration interval, const HealthPolicy& policy);
 
   std::shared_ptr<const Snapshot> snapshot() const override;
   Subscription on_change(std::function<void()> wake) override;
-  Result<int> inject(const std::string& gpu, const Drill& drill) override;
-  Result<int> clear(const std::string& gpu) override;
+  Result<std::optional<int>> change(const Change& change) override;
+  void set_workloads(Workloads workloads) override;
+  void mark_acted_on(const std::string& owner, const Fault& fault) override;
+  void count_action(const std::string& action, const std::string& outcome) override;
   void report_problem(const std::string& part, const std::string& message) override;
 
  private:
   // False if `stop_fd` became readable.
   bool wait(Duration limit, int stop_fd);
-  void step();
+  // Gives the longest time to wait before the next.
+  Duration step();
 
   // These need mutex_.
+  void read_kernel_log(Now now);
   void publish();
   void save(Instant now);
   bool set_problem(const std::string& part, const std::string& message);
-
-  Duration interval_;
-  std::vector<std::unique_ptr<Source>> sources_;
+  bool letting_go() const;
 
   std::mutex mutex_;
+  std::condition_variable stepped_;
+  Duration interval_;
+  Parts parts_;
   Node node_;
-  std::optional<Store> store_;
-  std::optional<NodeRecord> saved_;
-  Instant next_save_attempt_;
   std::map<std::string, std::string> problems_;
+  decltype(Snapshot::actions) actions_;
   std::list<std::function<void()>> listeners_;
+
+  // The log is read once its events can be matched with GPUs, and no GPU is offered before it has been.
+  enum class LogState : std::uint8_t { kWaiting, kCatchingUp, kFollowing };
+  LogState log_state_ = LogState::kWaiting;
+
+  std::optional<NodeRecord> saved_;
+  std::shared_ptr<const Journal> saved_journal_;
+  std::string stored_cursor_;
+  Instant last_save_;
+  Instant next_save_attempt_;
 
   // Apart, so that a reader never waits for the disk.
   mutable std::mutex snapshot_mutex_;

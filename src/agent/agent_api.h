@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/result.h"
-#include "model/record.h"
+#include "model/change.h"
 #include "model/snapshot.h"
 
 namespace gputend {
@@ -22,9 +22,15 @@ class AgentApi {
   using Subscription = std::shared_ptr<void>;
   [[nodiscard]] virtual Subscription on_change(std::function<void()> wake) = 0;
 
-  // These give the GPU's index. By then the change is stored and in the snapshot.
-  virtual Result<int> inject(const std::string& gpu, const Drill& drill) = 0;
-  virtual Result<int> clear(const std::string& gpu) = 0;
+  // Gives the index of the GPU, if the change is for one. By then it is stored and in the snapshot, and after
+  // a detach the driver has been let go of; a reader that does not end within seconds is an error.
+  virtual Result<std::optional<int>> change(const Change& change) = 0;
+
+  virtual void set_workloads(Workloads workloads) = 0;
+
+  // `owner` is a GPU's id, or a vendor's name for a fault of the node.
+  virtual void mark_acted_on(const std::string& owner, const Fault& fault) = 0;
+  virtual void count_action(const std::string& action, const std::string& outcome) = 0;
 
   // Shown in the log, `status` and the metrics, until an empty message withdraws it.
   virtual void report_problem(const std::string& part, const std::string& message) = 0;

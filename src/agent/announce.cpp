@@ -8,23 +8,22 @@
 namespace gputend {
 namespace {
 
-bool has_fault(const std::vector<Fault>& faults, const Fault& fault) {
-  return std::ranges::any_of(faults, [&](const Fault& other) {
-    return other.rule == fault.rule && other.subject == fault.subject && other.injected == fault.injected;
-  });
+void announce_faults(std::string_view owner, const std::vector<Fault>& before,
+                     const std::vector<Fault>& after) {
+  for (const auto& fault : after) {
+    if (!has_fault(before, fault))
+      log::warn("{}: {}{}: {}", owner, fault.injected ? "injected " : "", fault.rule, fault.detail);
+  }
+  for (const auto& fault : before) {
+    if (!has_fault(after, fault)) log::info("{}: {} is over", owner, fault.rule);
+  }
 }
 
 void announce_gpu(const GpuState& before, const GpuState& after) {
   const auto name = fmt::format("GPU {} ({})", after.index, after.identity.id());
   if (after.answered && !before.answered)
     log::info("{} is {} at {}", name, after.identity.model, after.identity.pci.str());
-  for (const auto& fault : after.faults) {
-    if (has_fault(before.faults, fault)) continue;
-    log::warn("{}: {}{}: {}", name, fault.injected ? "injected " : "", fault.rule, fault.detail);
-  }
-  for (const auto& fault : before.faults) {
-    if (!has_fault(after.faults, fault)) log::info("{}: {} is over", name, fault.rule);
-  }
+  announce_faults(name, before.faults, after.faults);
   if (before.health != after.health) log::info("{} is now {}", name, name_of(after.health));
 }
 
@@ -38,9 +37,7 @@ void announce_driver(const DriverState& before, const DriverState& after) {
   if (!after.info.warning.empty() && before.info.warning != after.info.warning) {
     log::warn("{} driver: {}", vendor, after.info.warning);
   }
-  if (after.fault && after.fault != before.fault)
-    log::warn("{} {}: {}", vendor, after.fault->rule, after.fault->detail);
-  if (before.fault && !after.fault) log::info("{} {} is over", vendor, before.fault->rule);
+  announce_faults(vendor, before.faults, after.faults);
 }
 
 }  // namespace
@@ -50,7 +47,7 @@ bool verdicts_differ(const Snapshot& before, const Snapshot& after) {
     return std::tie(gpu.index, gpu.health, gpu.answered, gpu.faults, gpu.identity);
   };
   const auto of_driver = [](const DriverState& driver) {
-    return std::tie(driver.settled, driver.fault, driver.unavailable_because, driver.info);
+    return std::tie(driver.settled, driver.faults, driver.unavailable_because, driver.info);
   };
   return !std::ranges::equal(before.gpus, after.gpus, {}, of_gpu, of_gpu) ||
          !std::ranges::equal(before.drivers, after.drivers, {}, of_driver, of_driver);

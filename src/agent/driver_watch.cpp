@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 
 // Without persistence mode, NVML takes seconds to bring each GPU up.
 constexpr auto kPatienceForDriver = 15s;
-constexpr auto kPatienceForGpus = 5s;
+constexpr auto kPatienceForGpus = 10s;
 constexpr int kSilencesBeforeRestart = 4;
 
 }  // namespace
@@ -22,12 +22,18 @@ void DriverWatch::note(const Report& report, Instant now) {
   last_report_ = now;
   if (const auto* sampled = std::get_if<Sampled>(&report)) {
     auto& state = gpu(sampled->pci, now);
+    if (!state.sample) last_newcomer_ = now;
     state = {.sample = std::make_shared<const Sample>(sampled->sample), .sampled_at = now};
     note_answer(state, now);
   } else if (const auto* unread = std::get_if<Unread>(&report)) {
     auto& state = gpu(unread->pci, now);
     state.unread = *unread;
-    if (unread->lost) note_answer(state, now);
+    // The driver knows that a GPU is lost without asking it, which says nothing of the calls that others wait
+    // in.
+    const auto silent = [&](const auto& entry) {
+      return entry.second.listed && !entry.second.unread && !fresh_sample(entry.first, now);
+    };
+    if (unread->lost && std::ranges::none_of(gpus_, silent)) note_answer(state, now);
   } else if (const auto* listed = std::get_if<Listed>(&report)) {
     note_listing(*listed, now);
   } else if (const auto* unavailable = std::get_if<Unavailable>(&report)) {
@@ -53,6 +59,7 @@ void DriverWatch::note_listing(const Listed& listed, Instant now) {
   info_ = listed.driver;
   for (auto& [pci, state] : gpus_) state.listed = false;
   for (const auto pci : listed.gpus) gpu(pci, now).listed = true;
+  for (const auto pci : listed.released) gpus_.erase(pci);
 }
 
 void DriverWatch::note_answer(Gpu& gpu, Instant now) {
@@ -72,16 +79,42 @@ void DriverWatch::excuse(Duration pause) {
   for (auto& [pci, state] : gpus_) state.silent_since += pause;
 }
 
+void DriverWatch::restart_clocks(Instant now) {
+  last_answer_ = last_report_ = now;
+  for (auto& [pci, state] : gpus_) state.silent_since = now;
+}
+
+void DriverWatch::set_detached(const Detached& detached, Instant now) {
+  if (detached.driver != detached_.driver) {
+    const auto crashes = crashes_;
+    *this = DriverWatch(timing_, now);
+    crashes_ = crashes;
+  }
+  const auto forget = [&](PciAddress pci) {
+    if (gpus_.contains(pci)) gpus_[pci] = {.listed = gpus_[pci].listed, .silent_since = now};
+  };
+  for (const auto pci : detached_.gpus) forget(pci);
+  for (const auto pci : detached.gpus) forget(pci);
+  const bool all = !detached.gpus.empty() && detached.gpus.size() >= gpus_.size();
+  if (detached.driver || all) restart_clocks(now);
+  detached_ = detached;
+}
+
 Observation DriverWatch::observe(PciAddress pci, bool seen_this_boot, Instant now) const {
+  if (detached_.gpus.contains(pci)) return {};
   const auto found = gpus_.find(pci);
   if (found == gpus_.end() || !found->second.listed) {
     // A driver that is still loading adds its GPUs one by one.
     const bool overdue = listing_ && (seen_this_boot || now - began_ >= timing_.silence());
     if (!overdue) return {};
-    return {.contact = Contact::kLost, .reason = "the driver no longer lists it"};
+    return {.contact = Contact::kMissing, .reason = "the driver does not list it"};
   }
   const auto& state = found->second;
-  if (state.unread && state.unread->lost) return {.contact = Contact::kLost, .reason = state.unread->reason};
+  if (state.unread && state.unread->lost) {
+    return {.contact = state.unread->unbound ? Contact::kMissing : Contact::kLost,
+            .reason = state.unread->reason,
+            .reset_will_do = state.unread->reset_will_do};
+  }
   if (const auto sample = fresh_sample(pci, now))
     return {.contact = Contact::kAnswering, .sample = sample.get()};
 
@@ -120,9 +153,11 @@ bool DriverWatch::take_restart_request(Instant now) {
 }
 
 bool DriverWatch::settled(Instant now) const {
-  if (!listing_) return unavailable_ || now - began_ >= kPatienceForDriver;
-  return now - began_ >= kPatienceForGpus || std::ranges::all_of(gpus_, [](const auto& entry) {
-           return entry.second.sample || entry.second.unread;
+  if (!listing_) return unavailable_ || detached_.driver || now - began_ >= kPatienceForDriver;
+  const bool out_of_time =
+      now - std::max(began_, last_newcomer_) >= std::min<Duration>(kPatienceForGpus, timing_.silence());
+  return out_of_time || std::ranges::all_of(gpus_, [&](const auto& entry) {
+           return entry.second.sample || entry.second.unread || detached_.gpus.contains(entry.first);
          });
 }
 
@@ -136,13 +171,15 @@ std::shared_ptr<const Sample> DriverWatch::fresh_sample(PciAddress pci, Instant 
 
 std::string DriverWatch::why_unread(PciAddress pci) const {
   if (!listing_) return why_unavailable();
-  if (!lists(pci)) return "the driver no longer lists it";
+  if (detached_.gpus.contains(pci)) return "it is detached";
+  if (!lists(pci)) return "the driver does not list it";
   const auto& unread = gpus_.at(pci).unread;
   return unread ? unread->reason : "a driver call has not returned";
 }
 
 std::string DriverWatch::why_unavailable() const {
   if (listing_) return "";
+  if (detached_.driver) return "it is detached";
   if (unavailable_) return unavailable_->reason;
   return crash_.empty() ? "the driver has not answered yet" : crash_;
 }

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "health/judge.h"
-#include "sources/report.h"
+#include "sources/source.h"
 
 namespace gputend {
 
@@ -30,6 +30,11 @@ class DriverWatch {
 
   // The agent itself stood still, in a paused container say: that time is nobody's silence.
   void excuse(Duration pause);
+  void restart_clocks(Instant now);
+  void set_timing(Timing timing) { timing_ = timing; }
+
+  // What is detached is not missed, and what is attached again has to answer anew.
+  void set_detached(const Detached& detached, Instant now);
 
   // `seen_this_boot` is whether the driver has listed this GPU at any time since the node started.
   Observation observe(PciAddress pci, bool seen_this_boot, Instant now) const;
@@ -49,6 +54,10 @@ class DriverWatch {
   bool settled(Instant now) const;
   bool heard() const { return listing_ || unavailable_; }
   bool lists(PciAddress pci) const { return gpus_.contains(pci) && gpus_.at(pci).listed; }
+  // As opposed to unlisted for want of a driver.
+  bool knows_absent(PciAddress pci) const {
+    return listing_ ? !lists(pci) : unavailable_ && !unavailable_->hardware_present;
+  }
   bool has_answered(PciAddress pci) const { return gpus_.contains(pci) && gpus_.at(pci).sample; }
   std::shared_ptr<const Sample> fresh_sample(PciAddress pci, Instant now) const;
   std::string why_unread(PciAddress pci) const;
@@ -81,6 +90,8 @@ class DriverWatch {
   bool answered_ = false;
   bool listing_ = false;
   DriverInfo info_;
+  Detached detached_;
+  Instant last_newcomer_;  // when a GPU last answered for the first time
   std::optional<Unavailable> unavailable_;
   std::string crash_;  // since the last answer
   std::uint64_t crashes_ = 0;

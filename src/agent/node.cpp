@@ -3,12 +3,20 @@
 #include <algorithm>
 
 #include "agent/roster.h"
+#include "health/events.h"
 
 namespace gputend {
 namespace {
 
+using namespace std::chrono_literals;
+
 // Indices follow PCI order across vendors, so a new node waits this long to hear from all of them.
-constexpr auto kPatienceForNumbering = std::chrono::seconds(10);
+constexpr auto kPatienceForNumbering = 10s;
+// The kubelet is asked who holds a GPU only after its fault has begun.
+constexpr auto kTimeToLearnHolders = 15s;
+// Bounds what a log full of made-up addresses and codes can make us keep.
+constexpr std::size_t kMostRecords = 256;
+constexpr std::size_t kMostXidCodes = 256;
 
 std::shared_ptr<const Sample> as_drilled(std::shared_ptr<const Sample> sample, const Drill& drill) {
   if (drill.lost || drill.hang) return nullptr;
@@ -18,134 +26,220 @@ std::shared_ptr<const Sample> as_drilled(std::shared_ptr<const Sample> sample, c
   return drilled;
 }
 
+template <class Key>
+bool is_detached(const std::map<Key, HealthRecord>& records, const Key& key) {
+  const auto found = records.find(key);
+  return found != records.end() &&
+         std::ranges::count(found->second.faults, rule_info(Rule::kDetached).name, &Fault::rule) > 0;
+}
+
+void note_holders(HealthRecord& health, const std::set<Workload>& workloads, WallTime now) {
+  for (auto& fault : health.faults) {
+    if (now - fault.since > kTimeToLearnHolders) continue;
+    for (const auto& workload : workloads) fault.held_by.insert(workload.pod_name());
+  }
+}
+
 }  // namespace
 
-Node::Node(NodeSettings settings, const std::vector<Vendor>& vendors, NodeRecord remembered, Instant start)
-    : settings_(std::move(settings)), record_(std::move(remembered)), start_(start), last_judged_(start) {
-  const Timing timing{.interval = settings_.interval, .hang_timeout = settings_.policy.hang_timeout};
-  for (const auto vendor : vendors) drivers_.emplace(vendor, DriverWatch(timing, start));
+Node::Node(NodeSettings settings, const std::vector<Vendor>& vendors, StoredState remembered, Instant start)
+    : settings_(std::move(settings)),
+      record_(std::move(remembered.node)),
+      journal_(std::move(remembered.events.journal)),
+      start_(start),
+      last_judged_(start) {
+  for (const auto vendor : vendors) drivers_.emplace(vendor, DriverWatch(timing(), start));
   if (record_.boot_id != settings_.boot_id) {
     record_.boot_id = settings_.boot_id;
-    record_.driver_faults.clear();
+    record_.drivers.clear();
     for (auto& [id, health] : record_.health) note_reboot(health);
   }
 }
 
-void Node::apply(Vendor vendor, const Report& report, Instant now) {
-  drivers_.at(vendor).note(report, now);
+void Node::configure(Duration interval, const HealthPolicy& policy, Instant now) {
+  const bool new_beat = std::exchange(settings_.interval, interval) != interval;
+  settings_.policy = policy;
+  for (auto& [vendor, driver] : drivers_) {
+    driver.set_timing(timing());
+    if (new_beat) driver.restart_clocks(now);
+  }
+  if (new_beat) last_judged_ = now;
+}
+
+void Node::apply(Vendor vendor, const Report& report, Now now) {
+  drivers_.at(vendor).note(report, now.steady);
   if (const auto* listed = std::get_if<Listed>(&report)) {
     roster::enrol(record_, vendor, listed->gpus);
+    roster::expect(record_, vendor, listed->unclaimed);
+    for (const auto pci : listed->released) record_.slots.erase(pci);
+  } else if (const auto* unavailable = std::get_if<Unavailable>(&report)) {
+    for (const auto pci : unavailable->released) record_.slots.erase(pci);
   } else if (const auto* identity = std::get_if<Identity>(&report)) {
     if (!record_.slots.contains(identity->pci)) roster::enrol(record_, vendor, {identity->pci});
     roster::identify(record_, *identity);
   } else if (const auto* event = std::get_if<Event>(&report)) {
-    ++xid_counts_[event->pci][event->code];
+    apply(*event, now);
   }
+}
+
+void Node::apply(const Event& event, Now now) {
+  const bool echo = echoes_.is_echo(event, now.steady);
+  add_to_journal(journal_, event, now.wall, echo);
+  published_journal_.reset();
+  const auto& policy = settings_.policy;
+  if (!event.pci) {
+    apply_cure(event);
+  } else if (event.kind == EventKind::kSxidFatal || event.kind == EventKind::kSxidNonfatal) {
+    judge_event(record_.drivers[Vendor::kNvidia], event, nullptr, policy, now);
+  } else if (const auto slot = record_.slots.find(*event.pci); slot != record_.slots.end()) {
+    const auto& identity = slot->second.identity;
+    auto& counts = runtime_[identity.pci].xid_counts;
+    if (event.kind == EventKind::kXid && !echo &&
+        (counts.size() < kMostXidCodes || counts.contains(event.code)))
+      ++counts[event.code];
+    // A simulation's readings say nothing of what a real log tells.
+    const bool comparable = settings_.origin != Origin::kSimulated && drivers_.contains(identity.vendor);
+    const auto sample =
+        comparable ? drivers_.at(identity.vendor).fresh_sample(identity.pci, now.steady) : nullptr;
+    judge_event(record_.health[identity.id()], event, sample.get(), policy, now);
+  } else if (event.kind != EventKind::kAerUnrecovered && action_for(event) >= Action::kReset &&
+             record_.health.size() < kMostRecords) {
+    // Kept under its address, for when the driver lists it. Any kind of device has AER errors.
+    judge_event(record_.health[event.pci->str()], event, nullptr, policy, now);
+  }
+}
+
+void Node::apply_cure(const Event& event) {
+  if (event.kind != EventKind::kBoot && event.kind != EventKind::kNvidiaDriverLoaded) return;
+  std::set<std::string> untouched;
+  for (const auto& [pci, slot] : record_.slots) {
+    if (event.kind != EventKind::kBoot && slot.identity.vendor != Vendor::kNvidia)
+      untouched.insert(slot.identity.id());
+  }
+  for (auto& [id, health] : record_.health) {
+    if (!untouched.contains(id)) note_driver_reload(health);
+  }
+  note_driver_reload(record_.drivers[Vendor::kNvidia]);
 }
 
 Snapshot Node::judge(Now now) {
   const auto gap = std::chrono::floor<Duration>(now.steady - std::exchange(last_judged_, now.steady));
-  const auto pause = gap - 2 * settings_.interval;
-  if (pause > std::chrono::seconds(1)) {
+  if (const auto pause = gap - 2 * settings_.interval; pause > 1s) {
     for (auto& [vendor, driver] : drivers_) driver.excuse(pause);
   }
-  const bool all_heard =
-      std::ranges::all_of(drivers_, [](const auto& entry) { return entry.second.heard(); });
-  if (all_heard || now.steady - start_ >= kPatienceForNumbering) roster::number(record_);
+  const auto heard = [&](const auto& entry) {
+    return entry.second.heard() || is_detached(record_.drivers, entry.first);
+  };
+  if (std::ranges::all_of(drivers_, heard) || now.steady - start_ >= kPatienceForNumbering)
+    roster::number(record_);
+  if (!published_journal_) published_journal_ = std::make_shared<Journal>(journal_);
 
-  Snapshot snapshot{.origin = settings_.origin, .taken = now.steady};
-  for (const auto& [vendor, driver] : drivers_) snapshot.drivers.push_back(judge_driver(vendor, driver, now));
+  Snapshot snapshot{.origin = settings_.origin,
+                    .enforcing = settings_.policy.mode == HealthMode::kEnforce,
+                    .taken = now.steady,
+                    .journal = published_journal_};
+  for (auto& [vendor, driver] : drivers_) snapshot.drivers.push_back(judge_driver(vendor, driver, now));
+  std::vector<Peer> peers;
   for (const auto& [pci, slot] : record_.slots) {
-    if (auto gpu = judge_gpu(slot, now)) snapshot.gpus.push_back(std::move(*gpu));
+    const auto driver = drivers_.find(slot.identity.vendor);
+    const auto sample = driver != drivers_.end() ? driver->second.fresh_sample(pci, now.steady) : nullptr;
+    if (sample) peers.push_back({&slot.identity, sample.get()});
+  }
+  snapshot.gpus.reserve(record_.slots.size());
+  for (const auto& [pci, slot] : record_.slots) {
+    auto gpu = judge_gpu(slot, peers, now);
+    if (gpu) snapshot.gpus.push_back(std::move(*gpu));
+    for (auto& driver : snapshot.drivers) {
+      if (driver.vendor != slot.identity.vendor) continue;
+      if (!gpu) driver.awaited.push_back(pci);
+      // A node's warning says nothing against any one GPU.
+      if (gpu && verdict(driver.faults, {}) == Health::kUnhealthy) {
+        snapshot.gpus.back().health = std::max(gpu->health, verdict(driver.faults, settings_.policy));
+      }
+    }
   }
   std::ranges::sort(snapshot.gpus, {}, &GpuState::index);
 
   // Until every slot has answered, a card that left one may yet turn up in another.
   const auto confirmed = [](const auto& entry) { return entry.second.confirmed; };
-  if (record_.health.size() > record_.slots.size() && std::ranges::all_of(record_.slots, confirmed)) {
+  if (record_.health.size() > record_.slots.size() && std::ranges::all_of(record_.slots, confirmed))
     roster::forget_departed(record_);
-  }
   return snapshot;
 }
 
-DriverState Node::judge_driver(Vendor vendor, const DriverWatch& driver, Now now) {
+DriverState Node::judge_driver(Vendor vendor, DriverWatch& driver, Now now) {
   bool remembered = false;
   bool worked = false;
   for (const auto& [pci, slot] : record_.slots) {
     remembered = remembered || slot.identity.vendor == vendor;
     worked = worked || (slot.identity.vendor == vendor && slot.boot_id == record_.boot_id);
   }
-  auto& faults = record_.driver_faults;
-  if (const auto trouble = driver.trouble(worked, now.steady)) {
-    const auto since = faults.contains(vendor) ? faults[vendor].since : now.wall;
-    faults[vendor] = make_fault(trouble->rule, trouble->detail, since);
-  } else if (driver.answering(now.steady) || (!worked && driver.heard())) {
-    faults.erase(vendor);
+  driver.set_detached(detached(vendor), now.steady);
+  const bool away = is_detached(record_.drivers, vendor);
+  auto& health = record_.drivers[vendor];
+  Findings findings(health, nullptr, settings_.policy, now, /*injected=*/false);
+  const auto trouble = driver.trouble(worked, now.steady);
+  if (trouble) findings.present(trouble->rule, {.detail = trouble->detail});
+  for (const auto rule : {Rule::kDriverHung, Rule::kDriverUnavailable}) {
+    const bool over = away || driver.answering(now.steady) || (!worked && driver.heard());
+    if (trouble ? trouble->rule != rule : over) findings.absent(rule);
   }
-  return {
-      .vendor = vendor,
-      .info = driver.info(),
-      .unavailable_because = driver.why_unavailable(),
-      .expected = remembered || driver.hardware_present() || (!driver.heard() && driver.settled(now.steady)),
-      .fault = faults.contains(vendor) ? std::optional(faults[vendor]) : std::nullopt,
-      .settled = driver.settled(now.steady) && numbered(),
-      .crashes = driver.crashes()};
+  expire(health, now.wall);
+  const bool expected =
+      remembered || driver.hardware_present() || (!away && !driver.heard() && driver.settled(now.steady));
+  return {.vendor = vendor,
+          .info = driver.info(),
+          .unavailable_because = driver.why_unavailable(),
+          .expected = expected,
+          .faults = expected || !away ? faults_in_force(health, settings_.policy) : std::vector<Fault>(),
+          .settled = driver.settled(now.steady) && numbered(),
+          .crashes = driver.crashes()};
 }
 
-std::optional<GpuState> Node::judge_gpu(const Slot& slot, Now now) {
-  const auto& [pci, vendor] = std::pair(slot.identity.pci, slot.identity.vendor);
-  if (slot.index == roster::kUnnumbered || !drivers_.contains(vendor)) return std::nullopt;
-  const auto& driver = drivers_.at(vendor);
+std::optional<GpuState> Node::judge_gpu(const Slot& slot, std::span<const Peer> peers, Now now) {
+  const auto& identity = slot.identity;
+  if (slot.index == roster::kUnnumbered || !drivers_.contains(identity.vendor)) return std::nullopt;
+  const auto& driver = drivers_.at(identity.vendor);
   const bool seen = slot.boot_id == record_.boot_id;
-  const auto observation = driver.observe(pci, seen, now.steady);
-  auto& health = record_.health[slot.identity.id()];
+  auto observation = driver.observe(identity.pci, seen, now.steady);
+  observation.vendor = identity.vendor;
+  if (observation.sample != nullptr)
+    observation.links_expected = links_expected({&identity, observation.sample}, peers);
+  auto& health = record_.health[identity.id()];
   // A GPU of an earlier boot is neither well nor ill until the driver has had its say.
-  if (!seen && observation.contact == Contact::kUnknown && health.faults.empty()) return std::nullopt;
-  gputend::judge(health, observation, settings_.policy, now.wall);
+  if (!seen && observation.contact == Contact::kUnknown &&
+      verdict(faults_in_force(health, settings_.policy), {}) != Health::kUnhealthy)
+    return std::nullopt;
 
+  auto& runtime = runtime_[identity.pci];
+  gputend::judge(health, runtime.trends, observation, settings_.policy, now);
+  const auto& workloads = workloads_[slot.index];
+  note_holders(health, workloads, now.wall);
+  note_holders(record_.drivers[identity.vendor], workloads, now.wall);
+
+  const bool observing = settings_.policy.mode == HealthMode::kObserve;
   GpuState gpu{.index = slot.index,
-               .identity = slot.identity,
-               .sample = as_drilled(driver.fresh_sample(pci, now.steady), health.drill),
-               .health = verdict(health.faults, settings_.policy),
-               .faults = health.faults,
-               .answered = driver.has_answered(pci),
+               .identity = identity,
+               .sample = as_drilled(driver.fresh_sample(identity.pci, now.steady), health.drill),
+               .faults = faults_in_force(health, settings_.policy),
+               .answered = driver.has_answered(identity.pci) ||
+                           (observing && driver.lists(identity.pci) && !identity.model.empty()),
                .drill = health.drill.active(),
-               .xid_counts = xid_counts_[pci]};
+               .xid_counts = runtime.xid_counts,
+               .workloads = workloads};
+  gpu.health = verdict(gpu.faults, settings_.policy);
   if (!gpu.sample)
-    gpu.unread_because = health.drill.lost || health.drill.hang ? "a drill" : driver.why_unread(pci);
-  if (const auto fault = record_.driver_faults.find(vendor); fault != record_.driver_faults.end()) {
-    gpu.health = std::max(gpu.health, verdict({&fault->second, 1}, settings_.policy));
-  }
+    gpu.unread_because = health.drill.lost || health.drill.hang ? "a drill" : driver.why_unread(identity.pci);
   return gpu;
 }
 
-Result<int> Node::inject(std::string_view gpu, const Drill& drill) {
-  const auto pci = roster::find(record_, gpu);
-  GPUTEND_TRY(pci);
-  const auto& slot = record_.slots.at(*pci);
-  auto& current = record_.health[slot.identity.id()].drill;
-  for (const auto& [block, errors] : drill.ecc) current.ecc[block] = errors;
-  std::erase_if(current.ecc, [](const auto& entry) { return entry.second == 0; });
-  if (drill.xid) current.xid = drill.xid;
-  if (drill.temperature) current.temperature = drill.temperature;
-  current.lost = current.lost || drill.lost;
-  current.hang = current.hang || drill.hang;
-  return slot.index;
-}
-
-Result<int> Node::clear(std::string_view gpu) {
-  const auto pci = roster::find(record_, gpu);
-  GPUTEND_TRY(pci);
-  const auto slot = record_.slots.at(*pci);
-  const auto vendor = slot.identity.vendor;
-  if (drivers_.contains(vendor) && drivers_.at(vendor).heard() && !drivers_.at(vendor).lists(*pci)) {
-    // The operator has taken the card out.
-    record_.slots.erase(*pci);
-    record_.health.erase(slot.identity.id());
-  } else {
-    gputend::clear(record_.health[slot.identity.id()]);
+Detached Node::detached(Vendor vendor) const {
+  Detached state{.driver = is_detached(record_.drivers, vendor)};
+  for (const auto& [pci, slot] : record_.slots) {
+    if (slot.identity.vendor == vendor && is_detached(record_.health, slot.identity.id()))
+      state.gpus.insert(pci);
   }
-  return slot.index;
+  return state;
 }
 
 bool Node::numbered() const {

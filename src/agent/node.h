@@ -5,8 +5,12 @@
 #include <vector>
 
 #include "agent/driver_watch.h"
+#include "agent/echo_filter.h"
 #include "base/result.h"
+#include "health/sample_rules.h"
+#include "model/change.h"
 #include "model/snapshot.h"
+#include "sources/source.h"
 
 namespace gputend {
 
@@ -18,36 +22,57 @@ struct NodeSettings {
 };
 
 // All that is known of the node's GPUs: reports go in, a record to store and a snapshot come out.
-// It has no thread, clock or file of its own.
+// It has no thread, clock or file of its own. Whatever is put in shows with the next judge().
 class Node {
  public:
-  Node(NodeSettings settings, const std::vector<Vendor>& vendors, NodeRecord remembered, Instant start);
+  Node(NodeSettings settings, const std::vector<Vendor>& vendors, StoredState remembered, Instant start);
 
-  void apply(Vendor vendor, const Report& report, Instant now);
+  void apply(Vendor vendor, const Report& report, Now now);
+  void apply(const Event& event, Now now);
+  void configure(Duration interval, const HealthPolicy& policy, Instant now);
+  void set_workloads(Workloads workloads) { workloads_ = std::move(workloads); }
+  void mark_acted_on(const std::string& owner, const Fault& fault);
+
+  // Gives the index of the GPU, if the change is for one.
+  Result<std::optional<int>> change(const Change& change, Now now);
 
   // Brings the record up to date and describes the result.
   Snapshot judge(Now now);
 
-  // Both take effect with the next judge(), and give the GPU's index.
-  Result<int> inject(std::string_view gpu, const Drill& drill);
-  Result<int> clear(std::string_view gpu);
-
   bool take_restart_request(Vendor vendor, Instant now) {
     return drivers_.at(vendor).take_restart_request(now);
   }
+  Detached detached(Vendor vendor) const;
 
   // False for a moment at the start, while the record is not fit to be stored.
   bool numbered() const;
   const NodeRecord& record() const { return record_; }
+  // A new object whenever it has changed.
+  std::shared_ptr<const Journal> journal() const { return published_journal_; }
 
  private:
-  DriverState judge_driver(Vendor vendor, const DriverWatch& driver, Now now);
-  std::optional<GpuState> judge_gpu(const Slot& slot, Now now);
+  struct Runtime {
+    Trends trends;
+    std::map<int, std::uint64_t> xid_counts;
+  };
+
+  Timing timing() const {
+    return {.interval = settings_.interval, .hang_timeout = settings_.policy.hang_timeout};
+  }
+  void apply_cure(const Event& event);
+  void change_gpu(const Slot& slot, const Change& change, Now now);
+  void change_record(HealthRecord& health, const Change& change, Now now) const;
+  DriverState judge_driver(Vendor vendor, DriverWatch& driver, Now now);
+  std::optional<GpuState> judge_gpu(const Slot& slot, std::span<const Peer> peers, Now now);
 
   NodeSettings settings_;
   NodeRecord record_;
+  Journal journal_;
+  std::shared_ptr<const Journal> published_journal_;  // null while out of date
   std::map<Vendor, DriverWatch> drivers_;
-  std::map<PciAddress, std::map<int, std::uint64_t>> xid_counts_;
+  std::map<PciAddress, Runtime> runtime_;
+  EchoFilter echoes_;
+  Workloads workloads_;
   Instant start_;
   Instant last_judged_;
 };

@@ -29,16 +29,34 @@ TEST(Node, GpusThatFallSilentOneAfterAnotherAreOneFaultOfTheDriver) {
     node.pass(2s);
   }
   node.pass(40s);
-  EXPECT_EQ(node.snapshot.drivers[0].fault.value().rule, "driver_hung");
+  EXPECT_EQ(node.snapshot.drivers[0].faults.at(0).rule, "driver_hung");
   EXPECT_EQ(node.healths(), "UUU");
   EXPECT_THAT(node.rules(0), ElementsAre());
 
   node.silence(0, false);
   node.pass(1s);
-  EXPECT_FALSE(node.snapshot.drivers[0].fault);
+  EXPECT_THAT(node.snapshot.drivers[0].faults, ElementsAre());
   EXPECT_THAT(node.rules(1), ElementsAre());
   node.pass(30s);
   EXPECT_EQ(node.healths(), "HUU");
+}
+
+TEST(Node, ALostGpuDoesNotTurnADriverWideHangIntoManyFaults) {
+  TestNode node("abc");
+  for (int gpu = 0; gpu < 3; ++gpu) node.silence(gpu);
+  for (int second = 0; second < 40; ++second) {
+    node.report(Unread{.pci = TestNode::address(0), .lost = true});
+    node.pass(1s);
+  }
+  EXPECT_EQ(node.snapshot.drivers[0].faults.at(0).rule, "driver_hung");
+  EXPECT_THAT(node.rules(1), ElementsAre());
+}
+
+TEST(Node, ClearDoesNotForgetACardWhoseDriverIsMerelyDown) {
+  TestNode node("a");
+  node.report(Unavailable{.hardware_present = true});
+  node.clear(0);
+  EXPECT_EQ(node.record().slots.size(), 1);
 }
 
 TEST(Node, AHangOfTheOnlyGpuIsThatGpusFault) {
@@ -46,7 +64,7 @@ TEST(Node, AHangOfTheOnlyGpuIsThatGpusFault) {
   node.silence(0);
   node.pass(31s);
   EXPECT_THAT(node.rules(0), ElementsAre("gpu_hung"));
-  EXPECT_FALSE(node.snapshot.drivers[0].fault);
+  EXPECT_THAT(node.snapshot.drivers[0].faults, ElementsAre());
 }
 
 TEST(Node, TimeInWhichTheAgentStoodStillIsNoHang) {
@@ -58,7 +76,7 @@ TEST(Node, TimeInWhichTheAgentStoodStillIsNoHang) {
 }
 
 TEST(Node, AClearHoldsUntilTheCountChangesAndAResetEndsTheFault) {
-  TestNode node("a");
+  TestNode node("a", {.rules = {{"relapsing", {.threshold = 10}}}});
   for (const auto& [count, cleared, expected] : {std::tuple(2, false, "U"),
                                                  {2, true, "H"},
                                                  {3, false, "U"},
@@ -107,7 +125,7 @@ TEST(Node, AGpuOfAnEarlierBootIsMissedOnlyAfterTheDriverHasHadTime) {
   node.reboot("");
   node.pass(10min);
   EXPECT_EQ(node.healths(), "");
-  EXPECT_FALSE(node.snapshot.drivers[0].fault);
+  EXPECT_THAT(node.snapshot.drivers[0].faults, ElementsAre());
   node.insert("a.c");
   node.pass(29s);
   EXPECT_EQ(node.healths(), "HH");

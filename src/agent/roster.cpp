@@ -31,6 +31,12 @@ void enrol(NodeRecord& record, Vendor vendor, const std::vector<PciAddress>& lis
   }
 }
 
+void expect(NodeRecord& record, Vendor vendor, const std::vector<PciAddress>& unclaimed) {
+  for (const auto pci : unclaimed)
+    record.slots.try_emplace(
+        pci, Slot{.index = kUnnumbered, .identity = {.vendor = vendor, .pci = pci}, .boot_id = "never"});
+}
+
 void identify(NodeRecord& record, Identity identity) {
   auto& known = record.slots.at(identity.pci).identity;
   // One failed read must not turn a card into a stranger with a clean record.
@@ -46,6 +52,16 @@ void identify(NodeRecord& record, Identity identity) {
       identity.uuid.clear();  // Virtual functions of one chip share its serial number.
     } else {
       other->second.identity = {.vendor = rival.vendor, .pci = rival.pci};  // The card has moved here.
+    }
+  }
+  // What was found while only its address was known is the card's.
+  if (!identity.uuid.empty()) {
+    if (auto early = record.health.extract(identity.pci.str())) {
+      auto& health = record.health[identity.uuid];
+      if (early.mapped().drill.active()) health.drill = early.mapped().drill;
+      for (const auto& fault : early.mapped().faults) {
+        if (!has_fault(health.faults, fault)) health.faults.push_back(fault);
+      }
     }
   }
   known = std::move(identity);
@@ -64,7 +80,9 @@ void number(NodeRecord& record) {
 void forget_departed(NodeRecord& record) {
   std::set<std::string> seated;
   for (const auto& [pci, slot] : record.slots) seated.insert(slot.identity.id());
-  std::erase_if(record.health, [&](const auto& entry) { return !seated.contains(entry.first); });
+  std::erase_if(record.health, [&](const auto& entry) {
+    return !seated.contains(entry.first) && (!PciAddress::parse(entry.first) || entry.second.faults.empty());
+  });
 }
 
 Result<PciAddress> find(const NodeRecord& record, std::string_view gpu) {

@@ -15,13 +15,16 @@ inline constexpr int kUnnumbered = -1;
 // not been seen in this boot: a cloud machine can come back with its GPUs at other addresses.
 void enrol(NodeRecord& record, Vendor vendor, const std::vector<PciAddress>& listed);
 
+// Notes slots that the driver should list and does not.
+void expect(NodeRecord& record, Vendor vendor, const std::vector<PciAddress>& unclaimed);
+
 // Notes which card answered in a slot.
 void identify(NodeRecord& record, Identity identity);
 
 // Gives each new slot the lowest free index, in PCI order.
 void number(NodeRecord& record);
 
-// Drops the health of cards that are in no slot.
+// Drops the health of cards that are in no slot. That of an address is kept, for when it has one.
 void forget_departed(NodeRecord& record);
 
 // By index, UUID or PCI address.

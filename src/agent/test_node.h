@@ -22,7 +22,7 @@ class TestNode {
   void restart(const std::string& cards) {
     auto remembered = node_ ? node_->record() : NodeRecord{};
     for (auto& [pci, slot] : remembered.slots) slot.confirmed = false;
-    node_.emplace(settings_, std::vector{Vendor::kNvidia}, remembered, now);
+    node_.emplace(settings_, std::vector{Vendor::kNvidia}, StoredState{remembered}, now);
     insert(cards);
     pass(std::chrono::seconds(1));
   }
@@ -39,7 +39,8 @@ class TestNode {
   void silence(int slot, bool silent = true) {
     silent ? void(silent_.insert(slot)) : void(silent_.erase(slot));
   }
-  void report(const Report& report) { node_->apply(Vendor::kNvidia, report, now); }
+  void report(const Report& report) { node_->apply(Vendor::kNvidia, report, clocks()); }
+  Now clocks() const { return {now, WallTime(std::chrono::floor<std::chrono::seconds>(now - Instant()))}; }
 
   void pass(std::chrono::seconds time) {
     for (; time.count() > 0; --time) {
@@ -49,11 +50,20 @@ class TestNode {
     }
   }
 
-  void judge() {
-    snapshot = node_->judge({now, WallTime(std::chrono::floor<std::chrono::seconds>(now - Instant()))});
+  void judge() { snapshot = node_->judge(clocks()); }
+  void inject(int index, const Drill& drill) {
+    change({.verb = Verb::kInject, .gpu = std::to_string(index), .drill = drill});
   }
-  void inject(int index, const Drill& drill) { apply(node_->inject(std::to_string(index), drill)); }
-  void clear(int index) { apply(node_->clear(std::to_string(index))); }
+  void clear(int index) { change({.verb = Verb::kClear, .gpu = std::to_string(index)}); }
+  void change(const Change& change) {
+    if (const auto outcome = node_->change(change, clocks()); !outcome)
+      throw std::runtime_error(outcome.error().message);
+    judge();
+  }
+  void xid(int slot, int code) {
+    report(Event{.pci = address(slot), .code = code});
+    judge();
+  }
 
   const NodeRecord& record() const { return node_->record(); }
   const GpuState& gpu(int index) const {
@@ -77,13 +87,9 @@ class TestNode {
   Instant now = Instant() + std::chrono::hours(1);
   Snapshot snapshot;
   std::map<int, Sample> samples;
+  std::string model = "Test SXM";
 
  private:
-  void apply(const Result<int>& outcome) {
-    if (!outcome) throw std::runtime_error(outcome.error().message);
-    judge();
-  }
-
   void report_all() {
     if (cards_.empty()) {
       report(Unavailable{.reason = "not loaded"});
@@ -98,7 +104,7 @@ class TestNode {
     for (const auto pci : listed.gpus) {
       const int slot = pci.bus - 1;
       if (silent_.contains(slot)) continue;
-      report(Identity{.pci = pci, .uuid = cards_.substr(pci.bus - 1U, 1), .model = "Test"});
+      report(Identity{.pci = pci, .uuid = cards_.substr(pci.bus - 1U, 1), .model = model});
       report(Sampled{.pci = pci, .sample = samples[slot]});
     }
   }

@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include "config/yaml_reader.h"
+#include "health/rules.h"
 
 namespace gputend {
 namespace {
@@ -10,10 +11,85 @@ using namespace std::chrono_literals;
 void read_thresholds(const Value& section, HealthPolicy& policy) {
   std::vector<Value::Key> keys;
   for (const auto block : values_of<EccBlock>()) {
-    keys.push_back({"GPU_ECC_UNCORRECT_" + upper(name_of(block)),
+    keys.push_back({uncorrectable_field(block),
                     [&policy, block](const Value& value) { policy.ecc_thresholds[block] = value.count(); }});
   }
   section.keys(keys);
+}
+
+// "ignore" reads better here than "healthy".
+Health read_severity(const Value& value) {
+  const auto word = lower(value.text());
+  if (word == "ignore") return Health::kHealthy;
+  if (const auto severity = from_name<Health>(word)) return *severity;
+  value.reject("one of ignore, degraded, unhealthy");
+}
+
+void read_rules(const Value& section, HealthPolicy& policy) {
+  std::vector<Value::Key> keys;
+  for (const auto& rule : rules()) {
+    if (rule.blame == Blame::kOperator) continue;
+    keys.push_back({std::string(rule.name), [&policy, &rule](const Value& value) {
+                      auto& chosen = policy.rules[std::string(rule.name)];
+                      value.keys({{"severity",
+                                   [&](const Value& severity) { chosen.severity = read_severity(severity); }},
+                                  {"threshold", [&](const Value& threshold) {
+                                     if (!rule.threshold)
+                                       threshold.reject("left out, since this rule has none here");
+                                     chosen.threshold = static_cast<double>(threshold.count());
+                                   }}});
+                    }});
+  }
+  section.keys(keys);
+}
+
+void read_codes(const Value& section, std::map<int, Health>& codes) {
+  for (const auto& [key, value] : section.entries()) {
+    const auto code = parse_integer<std::uint16_t>(key.text());
+    if (!code || !codes.emplace(*code, read_severity(value)).second)
+      key.reject("keyed by numbers, each once");
+  }
+}
+
+Switch read_switch(const Value& value) {
+  const auto word = lower(value.text());
+  if (word == "true" || word == "false") return word == "true" ? Switch::kOn : Switch::kOff;
+  return value.choice<Switch>();
+}
+
+void read_program(const Value& list, std::vector<std::string>& program) {
+  const auto words = list.items();
+  if (words.empty() || (!list.is_list() && contains(list.text(), " ")))
+    list.reject("a list such as [/sbin/shutdown, -h, now], since no shell is used");
+  words.front().absolute_path();
+  for (const auto& word : words) program.push_back(word.text());
+}
+
+void read_actions(const Value& section, ActionSettings& settings) {
+  section.keys({
+      {"taint", [&](const Value& value) { settings.taint = read_switch(value); }},
+      {"evict", [&](const Value& value) { settings.evict = read_switch(value); }},
+      {"command", [&](const Value& value) { settings.command = read_switch(value); }},
+      {"program", [&](const Value& value) { read_program(value, settings.program); }},
+      {"command_timeout", [&](const Value& value) { settings.command_timeout = value.duration(100ms, 1h); }},
+      {"hold", [&](const Value& value) { settings.hold = value.duration(0s, 24h); }},
+      {"drills", [&](const Value& value) { settings.drills = value.boolean(); }},
+      {"max_nodes",
+       [&](const Value& value) {
+         if (value.count() < 1 || value.count() > 1000) value.reject("from 1 to 1000");
+         settings.max_nodes = static_cast<int>(value.count());
+       }},
+      {"lease_namespace",
+       [&](const Value& value) {
+         settings.lease_namespace = value.text();
+         if (value.text().empty() ||
+             value.text().find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos)
+           value.reject("the name of a namespace");
+       }},
+      {"lease_duration", [&](const Value& value) { settings.lease_duration = value.duration(3s, 24h); }},
+  });
+  if (settings.command != Switch::kOff && settings.program.empty())
+    section.reject("given a program, since its command is not off");
 }
 
 void read_health(const Value& section, HealthPolicy& policy) {
@@ -21,6 +97,9 @@ void read_health(const Value& section, HealthPolicy& policy) {
       {"mode", [&](const Value& value) { policy.mode = value.choice<HealthMode>(); }},
       {"hang_timeout", [&](const Value& value) { policy.hang_timeout = value.duration(1s, 1h); }},
       {"thresholds", [&](const Value& value) { read_thresholds(value, policy); }},
+      {"rules", [&](const Value& value) { read_rules(value, policy); }},
+      {"xids", [&](const Value& value) { read_codes(value, policy.xids); }},
+      {"sxids", [&](const Value& value) { read_codes(value, policy.sxids); }},
   });
 }
 
@@ -48,20 +127,30 @@ Config read_config(const Value& file) {
       {"interval", [&](const Value& value) { config.interval = value.duration(50ms, 5min); }},
       {"health", [&](const Value& value) { read_health(value, config.health); }},
       {"kubernetes", [&](const Value& value) { read_kubernetes(value, config.kubernetes); }},
+      {"actions", [&](const Value& value) { read_actions(value, config.actions); }},
+      {"amd_health_socket",
+       [&](const Value& value) {
+         config.amd_health_socket = lower(value.text()) == "off" ? "" : value.absolute_path();
+       }},
   });
   return config;
 }
 
-// yaml-cpp's own messages for a tab blame something else, and some tabs it silently misreads.
-void reject_tab_indentation(std::string_view text) {
+// For these, yaml-cpp's own messages blame something else.
+void reject_invisible_mistakes(std::string_view text) {
   YAML::Mark mark;
   for (std::size_t start = 0; start < text.size(); ++mark.line) {
     const auto line = text.substr(start, text.find('\n', start) - start);
-    const auto indent = std::min(line.find_first_not_of(" \t\r"), line.size());
-    if (indent < line.size() && line[indent] != '#' && contains(line.substr(0, indent), "\t")) {
-      throw YAML::ParserException(mark, "YAML is indented with spaces, and this line has a tab");
-    }
     start += line.size() + 1;
+    const auto content = trim(line.substr(0, line.find('#')));
+    if (content.empty()) continue;
+    const auto reject = [&](const char* cause) { throw YAML::ParserException(mark, cause); };
+    if (contains(line.substr(0, line.find_first_not_of(" \t")), "\t"))
+      reject("YAML is indented with spaces, and this line has a tab");
+    if (contains(content, "\u00a0"))
+      reject("this line has a no-break space, as text copied from a page often does");
+    if (contains(content, "\r")) reject("lines must end with LF or CRLF, and this file has CR alone");
+    if (content.starts_with("```")) reject("this is a Markdown fence; keep only what is inside it");
   }
 }
 
@@ -69,7 +158,7 @@ void reject_tab_indentation(std::string_view text) {
 
 Result<Config> parse_config(const std::string& text, const std::string& file_name) {
   try {
-    reject_tab_indentation(text);
+    reject_invisible_mistakes(text);
     std::optional<Config> config;
     for (const auto& document : YAML::LoadAll(text)) {
       if (document.IsNull()) continue;

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/files.h"
+#include "model/action_settings.h"
 #include "model/kubernetes_settings.h"
 #include "model/policy.h"
 
@@ -12,10 +13,16 @@ struct Config {
   Duration interval = std::chrono::seconds(1);
   HealthPolicy health;
   KubernetesSettings kubernetes;
+  ActionSettings actions;
+  std::optional<std::string>
+      amd_health_socket;  // empty for none; by default AMD's, where its directory exists
 };
 
 // Errors begin with "FILE:LINE:". Keys and named values may be in any letter case.
 Result<Config> parse_config(const std::string& text, const std::string& file_name);
 Result<Config> load_config(const Path& file);
+
+// Takes from the config.json of AMD's exporter the thresholds that `policy` does not set.
+Result<> add_amd_thresholds(const Path& file, HealthPolicy& policy);
 
 }  // namespace gputend

@@ -28,6 +28,17 @@ void Value::keys(const std::vector<Key>& known) const {
   }
 }
 
+std::vector<std::pair<Value, Value>> Value::entries() const {
+  if (!node_.IsNull() && !node_.IsMap()) reject("lines of \"key: value\"");
+  std::vector<std::pair<Value, Value>> pairs;
+  for (const auto& entry : node_) {
+    const auto mark = entry.first.Mark();
+    pairs.emplace_back(Value(entry.first, path_, mark),
+                       Value(entry.second, path_ + "." + entry.first.Scalar(), mark));
+  }
+  return pairs;
+}
+
 std::vector<Value> Value::items() const {
   if (!node_.IsSequence()) return {*this};
   std::vector<Value> values;

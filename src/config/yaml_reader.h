@@ -26,6 +26,10 @@ class Value {
   // A mapping with no keys but these, each at most once. An empty value is an empty mapping.
   void keys(const std::vector<Key>& known) const;
 
+  // A mapping with any keys.
+  std::vector<std::pair<Value, Value>> entries() const;
+
+  bool is_list() const { return node_.IsSequence(); }
   // The items of a list, or the value itself.
   std::vector<Value> items() const;
 

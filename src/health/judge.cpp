@@ -3,154 +3,238 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
+#include "health/events.h"
+#include "health/sample_rules.h"
 
 namespace gputend {
 namespace {
 
-// Applies what the rules find to a record. A rule that cannot tell says nothing, and nothing changes.
-class Findings {
- public:
-  Findings(HealthRecord& record, bool injected, WallTime now)
-      : record_(record), injected_(injected), now_(now) {}
+constexpr auto kRelapseWindow = std::chrono::hours(24);
+constexpr std::size_t kMostWithdrawals = 100;
 
-  void present(Rule rule, std::string_view subject, double evidence, std::string detail) {
-    const auto matches = about(rule, subject);
-    if (!injected_) {
-      const auto cleared = std::ranges::find_if(record_.acknowledgements, matches);
-      if (cleared != record_.acknowledgements.end() && cleared->evidence == evidence) return;
-      std::erase_if(record_.acknowledgements, matches);
-    }
-    auto fault = make_fault(rule, std::move(detail), now_);
-    fault.subject = subject;
-    fault.injected = injected_;
-    fault.evidence = evidence;
-    for (auto& open : record_.faults) {
-      if (!matches(open) || open.injected != injected_) continue;
-      fault.since = open.since;
-      open = std::move(fault);
-      return;
-    }
-    record_.faults.push_back(std::move(fault));
-  }
-
-  void absent(Rule rule, std::string_view subject = "") {
-    const auto matches = about(rule, subject);
-    std::erase_if(record_.faults,
-                  [&](const Fault& fault) { return matches(fault) && fault.injected == injected_; });
-    if (!injected_) std::erase_if(record_.acknowledgements, matches);
-  }
-
- private:
-  struct About {
-    std::string_view rule;
-    std::string_view subject;
-    bool operator()(const auto& entry) const { return entry.rule == rule && entry.subject == subject; }
-  };
-  static About about(Rule rule, std::string_view subject) { return {rule_info(rule).name, subject}; }
-
-  HealthRecord& record_;
-  bool injected_;
-  WallTime now_;
-};
+Recovery recovery_of(std::string_view rule_name) {
+  const auto* const rule = find_rule(rule_name);
+  return rule != nullptr ? rule->recovery : Recovery::kEvent;
+}
 
 void judge_contact(Findings& findings, const Observation& seen) {
-  switch (seen.contact) {
-    case Contact::kUnknown:
-      break;
-    case Contact::kAnswering:
-      findings.absent(Rule::kGpuLost);
-      findings.absent(Rule::kGpuHung);
-      break;
-    case Contact::kLost:
-      findings.present(Rule::kGpuLost, "", 0, seen.reason);
-      findings.absent(Rule::kGpuHung);
-      break;
-    case Contact::kSilent:
-      findings.present(Rule::kGpuHung, "", 0, seen.reason);
-      break;
+  const auto contact = seen.contact;
+  if (contact == Contact::kUnknown) return;
+  for (const auto& [state, rule] :
+       {std::pair(Contact::kLost, Rule::kGpuLost), std::pair(Contact::kMissing, Rule::kGpuMissing),
+        std::pair(Contact::kSilent, Rule::kGpuHung)}) {
+    if (contact == state) {
+      findings.present(rule, {.detail = seen.reason,
+                              .action = seen.reset_will_do ? Action::kReset : rule_info(rule).action});
+    } else if (contact != Contact::kSilent) {  // Silence disproves nothing.
+      findings.absent(rule);
+    }
   }
 }
 
-void judge_ecc(Findings& findings, const Sample& sample, const HealthPolicy& policy) {
-  const auto judge_count = [&](EccBlock block, std::uint64_t count, std::string_view place) {
-    const auto configured = policy.ecc_thresholds.find(block);
-    const auto threshold = configured != policy.ecc_thresholds.end() ? configured->second : 0;
-    if (count <= threshold) {
-      findings.absent(Rule::kEccUncorrectable, name_of(block));
-      return;
-    }
+// The driver's own verdict, and the two signs of a reset: that verdict is lifted, or the energy count
+// restarts.
+void judge_recovery(Findings& findings, const Readings& readings) {
+  constexpr std::array kAsked = {"", "a reset", "a reboot", "peer-to-peer work to be drained",
+                                 "a drain and a reset"};
+  auto& record = findings.record();
+  const auto verdict = readings[Reading::kRecoveryAction];
+  if (verdict == 0) {
+    if (findings.open(Rule::kRecoveryAction)) note_driver_reload(record);
+    findings.absent(Rule::kRecoveryAction);
+  } else if (verdict >= 1 && verdict < kAsked.size()) {
     findings.present(
-        Rule::kEccUncorrectable, name_of(block), static_cast<double>(count),
-        fmt::format("{} in {} (threshold {})", count_of(count, "uncorrectable ECC error"), place, threshold));
-  };
-  for (const auto& counts : sample.ecc_blocks) {
-    if (counts.uncorrectable) judge_count(counts.block, *counts.uncorrectable, name_of(counts.block));
+        Rule::kRecoveryAction,
+        {.detail = fmt::format("the driver asks for {}", kAsked.at(static_cast<std::size_t>(*verdict))),
+         .evidence = *verdict,
+         .action = verdict == 2 ? Action::kReboot : Action::kReset});
+  } else if (verdict) {
+    findings.present(Rule::kRecoveryAction,
+                     {.detail = fmt::format("the driver asks for recovery action {}", *verdict),
+                      .evidence = *verdict,
+                      .severity = Health::kDegraded,
+                      .action = Action::kInspect});
   }
-  // NVIDIA has one count, which is held to the memory controller's threshold.
-  if (const auto total = sample.readings[Reading::kEccUncorrectable];
-      total >= 0 && sample.ecc_blocks.empty()) {
-    judge_count(EccBlock::kUmc, static_cast<std::uint64_t>(*total), "memory");
-  }
+
+  const auto energy = readings[Reading::kEnergy];
+  if (!(energy > 0)) return;
+  if (record.energy_mark && *energy < *record.energy_mark) note_reset(record);
+  const bool waiting = std::ranges::any_of(record.faults, [](const Fault& fault) {
+    return !fault.injected && !fault.expires && recovery_of(fault.rule) == Recovery::kEvent;
+  });
+  // The mark trails the count, in steps, so that a glitch is no reset and the record seldom changes.
+  const double mark = *energy * 0.9;
+  if (!waiting) record.energy_mark.reset();
+  if (waiting && mark > 1.25 * record.energy_mark.value_or(0)) record.energy_mark = mark;
+}
+
+void judge_sample(Findings& findings, const Observation& seen) {
+  const auto& sample = *seen.sample;
+  judge_memory(findings, seen.vendor, sample);
+  judge_heat(findings, sample);
+  judge_pcie(findings, sample.readings);
+  judge_links(findings, sample, seen.links_expected);
+  // AMD's energy count wraps around, and its driver logs a reset.
+  if (seen.vendor == Vendor::kNvidia) judge_recovery(findings, sample.readings);
 }
 
 // The drill goes through the same rules as the readings, so that it tests the thresholds too.
-void judge_drill(HealthRecord& record, const HealthPolicy& policy, WallTime now) {
+void judge_drill(HealthRecord& record, const Observation& seen, const HealthPolicy& policy, Now now) {
   const auto& drill = record.drill;
-  Findings findings(record, /*injected=*/true, now);
-  auto contact = drill.hang ? Contact::kSilent : Contact::kAnswering;
-  if (drill.lost) contact = Contact::kLost;
-  judge_contact(findings,
-                {.contact = contact, .reason = drill.lost ? "the GPU is lost" : "the GPU does not answer"});
+  HealthRecord pretended;
+  Findings findings(pretended, nullptr, policy, now, /*injected=*/true);
+  if (drill.hang) judge_contact(findings, {Contact::kSilent, "the GPU does not answer"});
+  if (drill.lost) judge_contact(findings, {Contact::kLost, "the GPU is lost"});
+  if (drill.xid) judge_event(pretended, {.code = *drill.xid}, nullptr, policy, now, /*injected=*/true);
   Sample sample;
-  for (const auto block : values_of<EccBlock>()) {
-    sample.ecc_blocks.push_back(
-        {.block = block, .uncorrectable = drill.ecc.contains(block) ? drill.ecc.at(block) : 0});
+  for (const auto& [block, count] : drill.ecc)
+    sample.ecc_blocks.push_back({.block = block, .uncorrectable = count});
+  judge_memory(findings, seen.vendor, sample);
+  if (drill.temperature && seen.sample != nullptr) {
+    sample.readings.set(Reading::kTemperature, drill.temperature);
+    for (const auto limit : {Reading::kSlowdownTemperature, Reading::kShutdownTemperature})
+      sample.readings.set(limit, seen.sample->readings[limit]);
+    judge_heat(findings, sample);
   }
-  judge_ecc(findings, sample, policy);
+
+  const auto twin_in = [](auto& faults, const Fault& fault) {
+    return std::ranges::find_if(faults, [&](const Fault& other) { return other.same_as(fault); });
+  };
+  // The GPU's limits come with its readings; without them, what was found against them stays.
+  const bool blind = drill.temperature && seen.sample == nullptr;
+  std::erase_if(record.faults, [&](const Fault& fault) {
+    const bool heat = fault.rule == rule_info(Rule::kOverheating).name ||
+                      fault.rule == rule_info(Rule::kTemperatureHigh).name;
+    return fault.injected && !(blind && heat) && twin_in(pretended.faults, fault) == pretended.faults.end();
+  });
+  for (auto& fault : pretended.faults) {
+    if (const auto open = twin_in(record.faults, fault); open == record.faults.end()) {
+      record.faults.push_back(std::move(fault));
+    } else {
+      open->detail = fault.detail;
+      open->evidence = fault.evidence;
+    }
+  }
+}
+
+void judge_relapses(Findings& findings, WallTime now) {
+  auto& record = findings.record();
+  const bool out = std::ranges::any_of(record.faults, [&](const Fault& fault) {
+    return !fault.injected && blame_for(fault) == Blame::kGpu &&
+           severity_of(fault, findings.policy()) == Health::kUnhealthy;
+  });
+  if (std::exchange(record.withdrawn, out) || !out) return;
+  auto& times = record.withdrawals;
+  std::erase_if(times, [&](WallTime time) { return now - time > kRelapseWindow; });
+  if (times.size() < kMostWithdrawals) times.push_back(now);
+  if (const auto count = static_cast<double>(times.size()); count > findings.threshold(Rule::kRelapsing)) {
+    findings.present(Rule::kRelapsing,
+                     {.detail = fmt::format("withdrawn {} in a day, first at {}",
+                                            count_of(times.size(), "time"), format_time(times.front())),
+                      .evidence = count});
+  }
 }
 
 }  // namespace
 
-void judge(HealthRecord& record, const Observation& observation, const HealthPolicy& policy, WallTime now) {
-  Findings findings(record, /*injected=*/false, now);
+void judge(HealthRecord& record, Trends& trends, const Observation& observation, const HealthPolicy& policy,
+           Now now) {
+  Findings findings(record, &trends, policy, now, /*injected=*/false);
   judge_contact(findings, observation);
-  if (observation.sample != nullptr) judge_ecc(findings, *observation.sample, policy);
-  if (record.drill.active()) {
-    judge_drill(record, policy, now);
+  if (observation.sample != nullptr) {
+    judge_sample(findings, observation);
   } else {
-    std::erase_if(record.faults, [](const Fault& fault) { return fault.injected; });
+    for (auto& trend : trends) trend.true_since.reset();  // Nothing is known to have lasted through a gap.
   }
+  expire(record, now.wall);
+  judge_relapses(findings, now.wall);
+  if (record.drill.active() || std::ranges::any_of(record.faults, &Fault::injected))
+    judge_drill(record, observation, policy, now);
+}
+
+void expire(HealthRecord& record, WallTime now) {
+  std::erase_if(record.faults, [&](const Fault& fault) { return fault.expires && *fault.expires <= now; });
 }
 
 void clear(HealthRecord& record) {
   record.drill = {};
   std::erase_if(record.faults, [&](const Fault& fault) {
-    const auto* const rule = find_rule(fault.rule);
-    if (fault.injected || rule == nullptr) return true;
-    if (rule->recovery == Recovery::kCauseGone) return false;
-    record.acknowledgements.push_back(
-        {.rule = fault.rule, .subject = fault.subject, .evidence = fault.evidence});
-    return true;
+    if (fault.injected) return true;
+    switch (recovery_of(fault.rule)) {
+      case Recovery::kCounter:
+      case Recovery::kLifetime:
+        record.acknowledgements.push_back(
+            {.rule = fault.rule, .subject = fault.subject, .evidence = fault.evidence});
+        return true;
+      case Recovery::kClear:
+        record.withdrawals.clear();
+        return true;
+      case Recovery::kEvent:
+        return true;
+      case Recovery::kCauseGone:
+      case Recovery::kUncordon:
+      case Recovery::kAttach:
+        break;
+    }
+    return false;
   });
 }
 
-void note_reboot(HealthRecord& record) { record = {}; }
+void note_reboot(HealthRecord& record) {
+  const auto mended = [](const auto& entry) {
+    const auto recovery = recovery_of(entry.rule);
+    return recovery != Recovery::kLifetime && recovery != Recovery::kClear && recovery != Recovery::kUncordon;
+  };
+  std::erase_if(record.faults, mended);
+  std::erase_if(record.acknowledgements, mended);
+  record.drill = Drill();
+  record.links_seen_up = 0;
+  record.energy_mark.reset();
+  // A fault that comes back after a reboot is a relapse.
+  record.withdrawn = record.withdrawn && std::ranges::count(record.faults, Blame::kGpu, blame_for) > 0;
+}
 
-Fault make_fault(Rule rule, std::string detail, WallTime now) {
-  const auto& info = rule_info(rule);
-  return {.rule = std::string(info.name),
-          .severity = info.severity,
-          .action = info.action,
-          .detail = std::move(detail),
-          .since = now};
+Health severity_of(const Fault& fault, const HealthPolicy& policy) {
+  const auto* const codes = fault.rule == rule_info(Rule::kXid).name ? &policy.xids : &policy.sxids;
+  if (fault.rule == rule_info(Rule::kXid).name || fault.rule == rule_info(Rule::kSxid).name) {
+    const auto chosen = codes->find(parse_integer<int>(fault.subject).value_or(0));
+    if (chosen != codes->end()) return chosen->second;
+    // For a whole catalogue the operator's severity is a ceiling: it does not make faults of applications'
+    // errors.
+    const auto rule = policy.rules.find(fault.rule);
+    return rule != policy.rules.end()
+               ? std::min(fault.severity, rule->second.severity.value_or(fault.severity))
+               : fault.severity;
+  }
+  const auto rule = policy.rules.find(fault.rule);
+  return rule != policy.rules.end() ? rule->second.severity.value_or(fault.severity) : fault.severity;
+}
+
+std::vector<Fault> faults_in_force(const HealthRecord& record, const HealthPolicy& policy) {
+  auto faults = record.faults;
+  for (auto& fault : faults) fault.severity = severity_of(fault, policy);
+  std::erase_if(faults, [](const Fault& fault) { return fault.severity == Health::kHealthy; });
+  std::ranges::stable_sort(faults, std::greater(), [](const Fault& fault) {
+    return std::tuple(fault.severity, !fault.injected, fault.action);
+  });
+  return faults;
 }
 
 Health verdict(std::span<const Fault> faults, const HealthPolicy& policy) {
   auto worst = Health::kHealthy;
-  for (const auto& fault : faults) worst = std::max(worst, fault.severity);
-  return policy.mode == HealthMode::kObserve ? std::min(worst, Health::kDegraded) : worst;
+  for (const auto& fault : faults) {
+    const bool enforced = policy.mode == HealthMode::kEnforce || blame_for(fault) == Blame::kOperator;
+    worst = std::max(worst, enforced ? fault.severity : std::min(fault.severity, Health::kDegraded));
+  }
+  return worst;
+}
+
+Blame blame_for(const Fault& fault) {
+  const auto* const rule = find_rule(fault.rule);
+  return rule != nullptr ? rule->blame : Blame::kNode;
 }
 
 }  // namespace gputend

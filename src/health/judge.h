@@ -1,37 +1,52 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
-#include "health/rules.h"
-#include "model/policy.h"
-#include "model/record.h"
+#include "health/findings.h"
+#include "model/identity.h"
 
-// From observations and earlier faults to verdicts. Nothing here reads a clock or a file.
+// From observations and earlier faults to verdicts. Nothing in this folder reads a clock or a file.
 namespace gputend {
 
 enum class Contact : std::uint8_t {
   kUnknown,  // a doubt: it opens no fault and closes none
   kAnswering,
   kLost,
+  kMissing,
   kSilent,  // for longer than the hang timeout
 };
 
 struct Observation {
   Contact contact = Contact::kUnknown;
-  std::string reason;              // for kLost and kSilent
+  std::string reason;              // unless it is answering
+  bool reset_will_do = false;      // for a lost one
   const Sample* sample = nullptr;  // only while fresh
+  Vendor vendor = Vendor::kNvidia;
+  int links_expected = 0;
 };
 
-void judge(HealthRecord& record, const Observation& observation, const HealthPolicy& policy, WallTime now);
+// Events are applied apart, as they come (see events.h); this takes account of what they did.
+void judge(HealthRecord& record, Trends& trends, const Observation& observation, const HealthPolicy& policy,
+           Now now);
 
-// An operator's `clear`. What is still happening comes back with the next judge().
+// Ends the warnings whose time is up.
+void expire(HealthRecord& record, WallTime now);
+
+// An operator's `clear`. What is still happening stays.
 void clear(HealthRecord& record);
 
+// Keeps only what a reboot does not mend.
 void note_reboot(HealthRecord& record);
 
-Fault make_fault(Rule rule, std::string detail, WallTime now);
+// A record holds the rules' own severities. These two apply the operator's, so that a reload takes effect at
+// once.
+Health severity_of(const Fault& fault, const HealthPolicy& policy);
+std::vector<Fault> faults_in_force(const HealthRecord& record, const HealthPolicy& policy);
 
-// In observe mode nothing is worse than degraded.
+// Of faults in force. In observe mode only an operator withdraws a GPU.
 Health verdict(std::span<const Fault> faults, const HealthPolicy& policy);
+
+Blame blame_for(const Fault& fault);
 
 }  // namespace gputend

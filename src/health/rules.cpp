@@ -9,29 +9,108 @@ using enum Rule;
 using enum Health;
 using enum Action;
 using enum Recovery;
+using enum Blame;
 
-constexpr auto kRules = std::to_array<RuleInfo>({
-    {kEccUncorrectable, "ecc_uncorrectable", kUnhealthy, kReset, kCounter,
-     "More uncorrectable ECC errors since the last reset than the threshold allows."},
-    {kGpuLost, "gpu_lost", kUnhealthy, kReboot, kCauseGone,
-     "The driver says the GPU is lost, or no longer lists it."},
-    {kGpuHung, "gpu_hung", kUnhealthy, kReset, kCauseGone,
+// clang-format off
+constexpr std::array<RuleInfo, kRuleCount> kRules = {{
+    {kEccUncorrectable, "ecc_uncorrectable", kUnhealthy, kReset, kCounter, kGpu, {},
+     "More uncorrectable ECC errors since the last reset than the block's entry in `health.thresholds`."},
+    {kEccStorm, "ecc_storm", kDegraded, kNone, kCauseGone, kGpu, 100,
+     "More than N correctable ECC errors in a minute."},
+    {kFatalError, "fatal_error", kUnhealthy, kReset, kCounter, kGpu, 0,
+     "amdgpu has counted more than N fatal RAS events."},
+    {kRepairPending, "memory_repair_pending", kUnhealthy, kReset, kCounter, kGpu, {},
+     "A bad row or page stays in use until a reset. Only a warning if the GPU has had to repair none for an uncorrectable error."},
+    {kRepairFailed, "memory_repair_failed", kUnhealthy, kReplace, kLifetime, kGpu, {},
+     "A bad row could not be remapped, or a bad page not retired."},
+    {kRetiredPages, "retired_pages", kUnhealthy, kReplace, kLifetime, kGpu, 62,
+     "An NVIDIA GPU has retired more than N pages, and its table holds 64."},
+    {kBadPages, "bad_pages", kDegraded, kReplace, kLifetime, kGpu, 256,
+     "An AMD GPU has retired more than N pages."},
+    {kRemappedRows, "remapped_rows", kUnhealthy, kReplace, kLifetime, kGpu, 511,
+     "More than N rows have been remapped after uncorrectable errors."},
+    {kSramErrors, "sram_errors", kUnhealthy, kReplace, kLifetime, kGpu, {},
+     "The driver says that uncorrectable SRAM errors have passed NVIDIA's limit."},
+    {kRecoveryAction, "recovery_action", kUnhealthy, kReset, kCounter, kGpu, {},
+     "NVIDIA's driver asks for a reset, a drain or a reboot."},
+    {kTemperatureHigh, "temperature_high", kDegraded, kInspect, kCauseGone, kGpu, 3,
+     "A sensor is within N degrees of the GPU's own limit for it, until it is 5 degrees cooler than that."},
+    {kOverheating, "overheating", kUnhealthy, kInspect, kCauseGone, kGpu, 60,
+     "The core has been at its slowdown temperature for N seconds, or is within 2 degrees of shutting down, until it is 10 degrees below the slowdown."},
+    {kHardwareSlowdown, "hardware_slowdown", kDegraded, kInspect, kCauseGone, kGpu, {},
+     "The hardware has cut the clocks in the last 30 seconds."},
+    {kSustainedSlowdown, "sustained_slowdown", kUnhealthy, kInspect, kCauseGone, kGpu, 60,
+     "It has done so for N seconds on end, and not through the power brake."},
+    {kPowerBrake, "power_brake", kDegraded, kInspect, kCauseGone, kGpu, {},
+     "The power supply has pulled the brake in the last 30 seconds."},
+    {kPcieReplays, "pcie_replays", kDegraded, kInspect, kCauseGone, kGpu, 16,
+     "More than N PCIe replays in a minute. N is for a Gen4 x16 link, and grows with a faster one."},
+    {kPcieCorrectable, "pcie_correctable", kDegraded, kInspect, kCauseGone, kGpu, 60,
+     "More than N correctable PCIe errors in a minute."},
+    {kPcieNonfatal, "pcie_nonfatal", kDegraded, kInspect, kCounter, kGpu, 0,
+     "More than N uncorrectable, non-fatal PCIe errors."},
+    {kPcieFatal, "pcie_fatal", kUnhealthy, kReboot, kCounter, kGpu, 0,
+     "More than N fatal PCIe errors."},
+    {kPcieNarrow, "pcie_link_narrow", kDegraded, kInspect, kCounter, kGpu, {},
+     "The PCIe link lacks lanes while it is busy or at full speed. A lower speed is normal when idle, and never a fault."},
+    {kLinkDown, "link_down", kUnhealthy, kReset, kCounter, kGpu, 60,
+     "An NVLink or xGMI port that was up in this boot is down, or for N seconds the GPU has had fewer up than its peers."},
+    {kLinkErrors, "link_errors", kDegraded, kInspect, kCauseGone, kGpu, 60,
+     "More than N NVLink replays and recoveries in a minute."},
+    {kFabricNotReady, "fabric_not_ready", kUnhealthy, kInspect, kCauseGone, kNode, 120,
+     "The GPU has not joined its NVSwitch fabric for N seconds, so CUDA cannot start. Look at Fabric Manager."},
+    {kXid, "xid", kUnhealthy, kReset, kEvent, kGpu, {},
+     "An Xid, from NVML or the kernel log. Its severity and action are in the catalogue below."},
+    {kSxid, "sxid", kUnhealthy, kReboot, kEvent, kNode, {},
+     "An NVSwitch error, by the catalogue below. A fault of the node."},
+    {kPcieUnrecovered, "pcie_unrecovered", kUnhealthy, kReboot, kEvent, kGpu, {},
+     "The kernel could not recover the GPU from a PCIe error."},
+    {kAmdgpuUncorrectable, "amdgpu_uncorrectable", kUnhealthy, kReset, kEvent, kGpu, {},
+     "amdgpu has logged an uncorrectable hardware error."},
+    {kAmdgpuTimeout, "amdgpu_ring_timeout", kDegraded, kRestartJob, kEvent, kGpu, {},
+     "Work on a ring did not finish in time, which an application can cause."},
+    {kAmdgpuReset, "amdgpu_reset", kDegraded, kRestartJob, kEvent, kGpu, {},
+     "amdgpu has reset the GPU."},
+    {kAmdgpuResetFailed, "amdgpu_reset_failed", kUnhealthy, kReboot, kEvent, kGpu, {},
+     "That reset failed."},
+    {kGpuLost, "gpu_lost", kUnhealthy, kReboot, kCauseGone, kGpu, {},
+     "The driver says the GPU is lost, or it has left the PCI bus."},
+    {kGpuHung, "gpu_hung", kUnhealthy, kReset, kCauseGone, kGpu, {},
      "The GPU has given no reading for `hang_timeout`, while the driver answers for others."},
-    {kDriverHung, "driver_hung", kUnhealthy, kReboot, kCauseGone,
+    {kGpuMissing, "gpu_missing", kUnhealthy, kReboot, kCauseGone, kNode, {},
+     "The driver does not list a GPU that was seen earlier, or that is on the PCI bus beside others of its model."},
+    {kRelapsing, "relapsing", kUnhealthy, kReplace, kClear, kNode, 2,
+     "The GPU has been withdrawn for faults of its own more than N times in a day."},
+    {kDriverHung, "driver_hung", kUnhealthy, kReboot, kCauseGone, kNode, {},
      "No call into the driver has returned for `hang_timeout`. A fault of the node."},
-    {kDriverUnavailable, "driver_unavailable", kUnhealthy, kInspect, kCauseGone,
+    {kDriverUnavailable, "driver_unavailable", kUnhealthy, kInspect, kCauseGone, kAbsentDriver, {},
      "A driver that worked in this boot has been gone or failing for `hang_timeout`. A fault of the node."},
-});
+    {kCordoned, "cordoned", kUnhealthy, kNone, kUncordon, kOperator, {},
+     "An operator has withdrawn the GPU."},
+    {kDetached, "detached", kUnhealthy, kNone, kAttach, kOperator, {},
+     "An operator has had gputend let go of the GPU or the driver."},
+}};
+// clang-format on
+
+static_assert(std::ranges::is_sorted(kRules, std::less_equal(), &RuleInfo::id),
+              "in the order of Rule, each once");
 
 }  // namespace
 
 std::span<const RuleInfo> rules() { return kRules; }
 
-const RuleInfo& rule_info(Rule rule) { return *std::ranges::find(kRules, rule, &RuleInfo::id); }
+const RuleInfo& rule_info(Rule rule) { return kRules.at(static_cast<std::size_t>(rule)); }
 
 const RuleInfo* find_rule(std::string_view name) {
   const auto* const found = std::ranges::find(kRules, name, &RuleInfo::name);
   return found != kRules.end() ? found : nullptr;
+}
+
+double threshold_of(Rule rule, const HealthPolicy& policy) {
+  const auto& info = rule_info(rule);
+  const auto changed = policy.rules.find(info.name);
+  return changed != policy.rules.end() && changed->second.threshold ? *changed->second.threshold
+                                                                    : info.threshold.value();
 }
 
 }  // namespace gputend

@@ -1,19 +1,70 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 
 #include "model/fault.h"
+#include "model/policy.h"
 
 namespace gputend {
 
-enum class Rule : std::uint8_t { kEccUncorrectable, kGpuLost, kGpuHung, kDriverHung, kDriverUnavailable };
-
-// What ends a fault, apart from a reboot.
-enum class Recovery : std::uint8_t {
-  kCauseGone,  // the condition passes; clearing it while it lasts has no effect
-  kCounter,    // the count restarts, or an operator clears it, which holds until the count changes
+enum class Rule : std::uint8_t {
+  kEccUncorrectable,
+  kEccStorm,
+  kFatalError,
+  kRepairPending,
+  kRepairFailed,
+  kRetiredPages,
+  kBadPages,
+  kRemappedRows,
+  kSramErrors,
+  kRecoveryAction,
+  kTemperatureHigh,
+  kOverheating,
+  kHardwareSlowdown,
+  kSustainedSlowdown,
+  kPowerBrake,
+  kPcieReplays,
+  kPcieCorrectable,
+  kPcieNonfatal,
+  kPcieFatal,
+  kPcieNarrow,
+  kLinkDown,
+  kLinkErrors,
+  kFabricNotReady,
+  kXid,
+  kSxid,
+  kPcieUnrecovered,
+  kAmdgpuUncorrectable,
+  kAmdgpuTimeout,
+  kAmdgpuReset,
+  kAmdgpuResetFailed,
+  kGpuLost,
+  kGpuHung,
+  kGpuMissing,
+  kRelapsing,
+  kDriverHung,
+  kDriverUnavailable,
+  kCordoned,
+  kDetached,
 };
+inline constexpr std::size_t kRuleCount = static_cast<std::size_t>(Rule::kDetached) + 1;
+
+// A fault's way out.
+enum class Recovery : std::uint8_t { kCauseGone, kCounter, kLifetime, kEvent, kClear, kUncordon, kAttach };
+template <>
+inline constexpr std::array kNames<Recovery> = {
+    "the cause is gone",
+    "the cause is gone, a reboot, or `clear` until the evidence changes",
+    "`clear`, until the evidence changes",
+    "a reset, a reboot or `clear`; a warning passes after an hour",
+    "`clear`",
+    "`uncordon`",
+    "`attach`, or a reboot"};
+
+// Whose doing a fault is, which decides whether it counts as a relapse and whether it may be acted on.
+enum class Blame : std::uint8_t { kGpu, kNode, kAbsentDriver, kOperator };
 
 struct RuleInfo {
   Rule id;
@@ -21,6 +72,8 @@ struct RuleInfo {
   Health severity;
   Action action;
   Recovery recovery;
+  Blame blame;
+  std::optional<double> threshold;  // the default of what `meaning` calls N
   std::string_view meaning;
 };
 
@@ -28,5 +81,7 @@ std::span<const RuleInfo> rules();
 const RuleInfo& rule_info(Rule rule);
 // Null for a name that a later release stored.
 const RuleInfo* find_rule(std::string_view name);
+
+double threshold_of(Rule rule, const HealthPolicy& policy);
 
 }  // namespace gputend

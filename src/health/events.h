@@ -1,0 +1,25 @@
+#pragma once
+
+#include "health/findings.h"
+
+// What events do to a record, and how they are kept.
+namespace gputend {
+
+Action action_for(const Event& event);
+
+// Opens the event's fault, if it is one. `record` is the GPU's or, for an SXid, the driver's.
+// `sample` is a current one of that GPU, or null; it can show that an old event has been cured since.
+void judge_event(HealthRecord& record, const Event& event, const Sample* sample, const HealthPolicy& policy,
+                 Now now, bool injected = false);
+
+// Ends the faults that events opened, except the warnings that tell of the reset itself.
+void note_reset(HealthRecord& record);
+// Likewise, and also those that asked for a reboot.
+void note_driver_reload(HealthRecord& record);
+
+// Merges the event with its like. When the journal is full, the entry that was seen longest ago makes room.
+// A `duplicate` is the same occurrence from a second source: it adds detail, and is not counted.
+inline constexpr std::size_t kLongestJournal = 500;
+void add_to_journal(Journal& journal, const Event& event, WallTime now, bool duplicate = false);
+
+}  // namespace gputend
