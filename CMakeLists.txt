@@ -31,15 +31,17 @@ gputend_folder(base LIBRARIES fmt::fmt tl::expected Boost::headers nlohmann_json
 gputend_folder(model USES base)
 gputend_folder(health USES base model)
 gputend_folder(sources USES base model LIBRARIES pugixml::pugixml ${CMAKE_DL_LIBS})
-gputend_folder(config USES base model LIBRARIES yaml-cpp)
+gputend_folder(config USES base model health LIBRARIES yaml-cpp)
 gputend_folder(store USES base model LIBRARIES SQLite::SQLite3)
 gputend_folder(agent USES base model health sources config store)
 gputend_folder(http USES base LIBRARIES OpenSSL::SSL)
 gputend_folder(rpc USES base LIBRARIES grpc)
 gputend_folder(metrics USES base model LIBRARIES ${PROMETHEUS_CORE})
 gputend_folder(control USES base model http agent/agent_api.h)
-gputend_folder(kubernetes USES base model http rpc agent/agent_api.h LIBRARIES yaml-cpp kubernetes_proto)
-gputend_folder(cli USES base model health sources config store agent http metrics control kubernetes
+gputend_folder(actions USES base model health agent/agent_api.h agent/cluster_api.h)
+gputend_folder(amd_health USES base model rpc agent/agent_api.h LIBRARIES amd_health_proto)
+gputend_folder(kubernetes USES base model http rpc agent/agent_api.h agent/cluster_api.h LIBRARIES yaml-cpp kubernetes_proto)
+gputend_folder(cli USES base model health sources config store agent http metrics control actions amd_health kubernetes
                LIBRARIES CLI11::CLI11)
 
 add_executable(gputend src/cli/main.cpp)

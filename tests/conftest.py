@@ -11,6 +11,10 @@ from harness import CAPTURES, GPUTEND
 from harness.agent import Agent
 from harness.host import Host
 
+# Where ./dev unpacks Prometheus.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+os.environ["PATH"] = f"{CACHE}/gputend/servers/usr/bin:{os.environ['PATH']}"
+
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():

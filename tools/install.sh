@@ -7,7 +7,7 @@ build_packages=(
   libprotobuf-dev libpugixml-dev libre2-dev libsqlite3-dev libssl-dev libyaml-cpp-dev nlohmann-json3-dev
   prometheus-cpp-dev zlib1g-dev
 )
-test_packages=(busybox-static libgmock-dev libgtest-dev openssl python3-pytest python3-pytest-xdist)
+test_packages=(busybox-static libgmock-dev libgtest-dev openssl python3-grpcio python3-pytest python3-pytest-xdist)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gputend
 linters=$cache/linters-22.1.0/bin
 

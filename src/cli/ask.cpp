@@ -10,7 +10,7 @@
 namespace gputend::cli {
 namespace {
 
-constexpr auto kHardwareDeadline = std::chrono::seconds(20);
+constexpr auto kHardwareDeadline = std::chrono::seconds(30);
 
 bool no_agent(const Error& error) { return error.code == ENOENT || error.code == ECONNREFUSED; }
 
@@ -36,7 +36,8 @@ Result<std::string> read_directly(const NodeOptions& options, const std::string&
 Result<std::string> ask(const NodeOptions& options, const std::string& path) {
   // A mistake in a file that was named is reported even if the agent, which has its own, answers.
   if (!options.config.empty()) GPUTEND_TRY(read_config(options));
-  const bool names_a_source = !options.host_root.empty() || !options.driver_root.empty();
+  const bool names_a_source =
+      !options.host_root.empty() || !options.driver_root.empty() || !options.kernel_log.empty();
   if (options.pretend() || (names_a_source && options.socket.empty())) return read_directly(options, path);
   const auto reply = http::fetch(options.socket_path(), {.target = path});
   if (!reply && no_agent(reply.error())) return read_directly(options, path);
@@ -48,8 +49,9 @@ Result<int> tell(const NodeOptions& options, const std::string& what, const std:
   if (options.pretend()) {
     return fail("cannot {}: --simulate and --from belong to `serve`; name that agent's --socket here", what);
   }
-  const auto reply =
-      http::fetch(options.socket_path(), {.method = "POST", .target = kCommandPath, .body = command});
+  const auto reply = http::fetch(
+      options.socket_path(),
+      {.method = "POST", .target = kCommandPath, .body = command, .timeout = std::chrono::seconds(15)});
   const auto body = body_of(reply, options.socket_path());
   if (!body) return fail("cannot {}: {}", what, body.error().message);
   return print(*body);

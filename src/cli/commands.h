@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "model/record.h"
+#include "model/change.h"
 
 // Each command gives its exit status, or an error for main() to print.
 namespace gputend::cli {
@@ -11,6 +11,14 @@ struct ServeOptions {
   bool kubernetes = false;
   std::string node_name;
   std::string kubeconfig;
+};
+
+struct MetricsClientOptions {
+  std::string socket;
+  std::string verb = "list";
+  std::string id = "1";
+  std::string ecc_file;
+  bool json = false;
 };
 
 struct ReaderOptions {
@@ -23,8 +31,9 @@ Result<int> serve(const NodeOptions& node, const ServeOptions& options);
 Result<int> status(const NodeOptions& node, bool json);
 Result<int> check(const NodeOptions& node);
 Result<int> metrics(const NodeOptions& node);
-Result<int> inject(const NodeOptions& node, const std::string& gpu, const Drill& drill);
-Result<int> clear(const NodeOptions& node, const std::string& gpu);
+Result<int> events(const NodeOptions& node, bool json);
+Result<int> change(const NodeOptions& node, const Change& change);
+Result<int> metricsclient(const MetricsClientOptions& options);
 
 // Not for users: the agent's child process, and the generator of the reference pages.
 Result<int> read_driver(const NodeOptions& node, const ReaderOptions& options);

@@ -22,6 +22,7 @@ class CommandLine {
     node_.own_command = own_command(argc);
     app_.set_version_flag("--version", "gputend " GPUTEND_VERSION);
     app_.require_subcommand(0, 1);
+    app_.option_defaults()->take_last();
     add_serve();
     auto& show =
         add("status", "Show the GPUs, their health and their faults", [&] { return status(node_, json_); });
@@ -30,14 +31,26 @@ class CommandLine {
         [&] { return check(node_); });
     add("metrics", "Print one Prometheus scrape", [&] { return metrics(node_); });
     add_inject();
-    add_gpu(add("clear", "End a GPU's drill and acknowledge its faults", [&] { return clear(node_, gpu_); }));
+    add_changes();
+    add("events", "Show Xids and other events, merged", [&] {
+      return events(node_, json_);
+    }).add_flag("--json", json_, "Print JSON");
+    add_metricsclient();
     add_internal();
   }
 
   Result<int> run(int argc, char** argv) {
-    if (argc > 1 && argv[1][0] != '-') GPUTEND_TRY(check_command_name(argv[1]));
+    std::vector<std::string> words(argv + 1, argv + argc);
+    if (Path(argv[0]).filename() == "metricsclient") words.insert(words.begin(), "metricsclient");
+    if (!words.empty() && !words.front().starts_with('-')) GPUTEND_TRY(check_command_name(words.front()));
+    for (auto& word : words) {
+      // AMD's tool is a Go program, which takes long options with one dash too.
+      if (words.front() == "metricsclient" && word.size() > 2 && word[0] == '-' && word[1] != '-')
+        word = '-' + word;
+    }
+    std::ranges::reverse(words);
     try {
-      app_.parse(argc, argv);
+      app_.parse(words);
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -72,19 +85,65 @@ class CommandLine {
         ->envname("GPUTEND_SOCKET");
     option("--state-dir", node_.state_dir, "DIR", "Where faults are remembered [/var/lib/gputend]");
     option("--config", node_.config, "FILE", "The configuration file [/etc/gputend/config.yaml]");
+    option("--amd-metrics-config", node_.amd_metrics_config, "FILE",
+           "The config.json of AMD's exporter, for its thresholds");
+    option("--kernel-log", node_.kernel_log, "FILE", "Saved dmesg or journal text, instead of /dev/kmsg");
     auto* host = option("--host-root", node_.host_root, "DIR", "Prefix for /sys, /proc and /dev")
                      ->check(CLI::ExistingDirectory);
     auto* driver = option("--driver-root", node_.driver_root, "DIR",
                           "Where NVIDIA's libraries are [/, then /run/nvidia/driver]");
     auto* from = option("--from", node_.from, "FILE", "Saved `nvidia-smi -q -x` output; may be repeated")
+                     ->take_all()
                      ->excludes(host, driver);
     option("--simulate", node_.simulate, "MACHINE", join(simulated_machines(), ", "))
         ->excludes(host, driver, from);
     return sub;
   }
 
-  void add_gpu(CLI::App& command) {
-    command.add_option("--gpu", gpu_, "An index, a UUID or a PCI address")->option_text("GPU")->required();
+  CLI::App& add_change(Verb verb, const std::string& help) {
+    return add(std::string(name_of(verb)), help, [this, verb] {
+      change_.verb = verb;
+      return change(node_, change_);
+    });
+  }
+
+  CLI::Option* add_gpu(CLI::App& command) {
+    // Never empty: an unset variable in a script must not turn one GPU into all of them.
+    return command
+        .add_option_function<std::string>(
+            "--gpu", [this](const std::string& gpu) { change_.gpu = gpu; },
+            "An index, a UUID or a PCI address")
+        ->option_text("GPU");
+  }
+
+  void add_changes() {
+    auto& what = *add_change(Verb::kClear, "End a drill and acknowledge faults")
+                      .add_option_group("Whose")
+                      ->require_option(1);
+    add_gpu(what);
+    what.add_flag("--node")->description("The node's own, such as an NVSwitch's");
+    auto& cordon = add_change(Verb::kCordon, "Withdraw a GPU until `uncordon`");
+    add_gpu(cordon)->required();
+    cordon.add_option("--reason", change_.reason, "Why, for whoever finds it")
+        ->option_text("TEXT")
+        ->required();
+    add_gpu(add_change(Verb::kUncordon, "Undo `cordon`"))->required();
+    add_gpu(add_change(Verb::kDetach,
+                       "Withdraw and let go of one GPU, or of the drivers, for a reset or an upgrade"));
+    add_gpu(add_change(Verb::kAttach, "Undo `detach`, for one GPU or for all"));
+  }
+
+  void add_metricsclient() {
+    auto& sub = add_plain("metricsclient", "AMD's health and drill tool; also run by that name",
+                          [&] { return metricsclient(client_); });
+    sub.add_option("verb", client_.verb, "list or get")->check(CLI::IsMember({"list", "get"}));
+    sub.add_option("--id", client_.id, "The GPU to get [1]");
+    sub.add_option("--socket", client_.socket, "The control socket, or AMD's")
+        ->option_text("PATH")
+        ->envname("GPUTEND_SOCKET");
+    sub.add_option("--ecc-file-path", client_.ecc_file, "Inject the errors in this JSON file")
+        ->option_text("FILE");
+    sub.add_flag("--json", client_.json, "Print JSON");
   }
 
   void add_serve() {
@@ -101,20 +160,32 @@ class CommandLine {
   }
 
   void add_inject() {
-    auto& sub = add("inject", "Pretend a fault, as a drill, until `clear`",
-                    [&] { return inject(node_, gpu_, drill_); });
-    add_gpu(sub);
+    auto& sub = add_change(Verb::kInject, "Pretend a fault, as a drill, until `clear`");
+    add_gpu(sub)->required();
     auto& what = *sub.add_option_group("What to pretend")->require_option(1, 0);
-    what.add_option_function<unsigned>(
-            "--ecc", [&](unsigned count) { drill_.ecc[EccBlock::kUmc] = count; },
-            "Uncorrectable ECC errors; 0 undoes it")
-        ->option_text("COUNT");
-    what.add_option("--xid", drill_.xid, "An Xid")->option_text("CODE")->check(CLI::Range(1, 999));
-    what.add_option("--temperature", drill_.temperature, "A core temperature")
-        ->option_text("C")
-        ->check(CLI::Range(0, 200));
-    what.add_flag("--lost", drill_.lost, "The GPU has fallen off the bus");
-    what.add_flag("--hang", drill_.hang, "The GPU has stopped answering");
+    auto& drill = change_.drill;
+    // CLI11 would read 010 as octal, and an empty value as 0.
+    const auto number = [&](const char* flag, const char* kind, const char* help, int least, int most,
+                            const std::function<void(int)>& set) {
+      what.add_option_function<std::string>(
+              flag,
+              [=](const std::string& text) {
+                const auto value = parse_integer<int>(text);
+                if (!value || *value < least || *value > most)
+                  throw CLI::ValidationError(
+                      flag, fmt::format("expected a whole number from {} to {}", least, most));
+                set(*value);
+              },
+              help)
+          ->option_text(kind);
+    };
+    number("--ecc", "COUNT", "Uncorrectable ECC errors; 0 undoes it", 0, 1'000'000'000,
+           [&](int count) { drill.ecc[EccBlock::kUmc] = static_cast<unsigned>(count); });
+    number("--xid", "CODE", "An Xid", 1, 999, [&](int code) { drill.xid = code; });
+    number("--temperature", "C", "A core temperature", 0, 200,
+           [&](int celsius) { drill.temperature = celsius; });
+    what.add_flag("--lost", drill.lost, "The GPU has fallen off the bus");
+    what.add_flag("--hang", drill.hang, "The GPU has stopped answering");
   }
 
   void add_internal() {
@@ -123,7 +194,7 @@ class CommandLine {
                     }).group("");
     reader.add_option("vendor", reader_.vendor)->required();
     reader.add_option("--interval-ms", reader_.interval_ms)->required()->check(CLI::PositiveNumber);
-    reader.add_option("--skip", reader_.skip);
+    reader.add_option("--skip", reader_.skip)->take_all();
     auto& pages =
         *add_plain("reference", "Print a reference page", [&] { return reference(page_); }).group("");
     pages.add_option("page", page_, "metrics or rules")->required();
@@ -135,8 +206,8 @@ class CommandLine {
   NodeOptions node_;
   ServeOptions serve_;
   ReaderOptions reader_;
-  Drill drill_;
-  std::string gpu_;
+  MetricsClientOptions client_;
+  Change change_;
   std::string page_;
   bool json_ = false;
 };

@@ -17,11 +17,14 @@ struct NodeOptions {
   std::string driver_root;
   std::string simulate;
   std::vector<std::string> from;
+  std::string kernel_log;
+  std::string amd_metrics_config;
 
   std::vector<std::string> own_command;  // see base/process.h
 
   bool pretend() const { return !simulate.empty() || !from.empty(); }
   Path socket_path() const { return socket.empty() ? "/run/gputend/control.sock" : socket; }
+  Path config_path() const { return config.empty() ? "/etc/gputend/config.yaml" : config; }
   Path state_path() const { return state_dir.empty() ? "/var/lib/gputend" : state_dir; }
   Path host_path() const {
     return host_root.empty() ? "/" : std::filesystem::absolute(host_root).lexically_normal();

@@ -8,8 +8,9 @@ namespace gputend::cli {
 Result<int> read_driver(const NodeOptions& node, const ReaderOptions& options) {
   std::vector<Path> roots = {"/", "/run/nvidia/driver"};
   if (!node.driver_root.empty()) roots = {std::filesystem::absolute(node.driver_root).lexically_normal()};
-  const auto driver = options.vendor == name_of(Vendor::kNvidia) ? nvidia_driver(node.host_path(), roots)
-                                                                 : amd_driver(node.host_path());
+  const auto driver = options.vendor == name_of(Vendor::kNvidia)
+                          ? nvidia_driver(node.host_path(), roots, !options.skip.empty())
+                          : amd_driver(node.host_path());
   std::vector<PciAddress> skipped;
   for (const auto& address : options.skip) {
     if (const auto pci = PciAddress::parse(address)) skipped.push_back(*pci);

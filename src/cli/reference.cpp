@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/table.h"
 #include "health/rules.h"
+#include "health/xids.h"
 #include "metrics/catalogue.h"
 
 namespace gputend::cli {
@@ -26,13 +27,27 @@ std::string metrics_page() {
          markdown(rows);
 }
 
+std::string catalogue_table(std::span<const XidInfo> catalogue) {
+  Table rows = {{"Codes", "Class", "Severity", "Action", "Meaning"}};
+  for (const auto& row : catalogue) {
+    rows.push_back({row.codes.empty() ? "any other" : std::string(row.codes), std::string(row.category),
+                    row.severity == Health::kHealthy ? "an event only" : std::string(name_of(row.severity)),
+                    std::string(name_of(row.action)), std::string(row.meaning)});
+  }
+  return markdown(rows);
+}
+
 std::string rules_page() {
-  Table rows = {{"Rule", "Severity", "Action", "Meaning"}};
+  Table rows = {{"Rule", "Severity", "Action", "N", "When", "It ends with"}};
   for (const auto& rule : rules()) {
     rows.push_back({code(rule.name), std::string(name_of(rule.severity)), std::string(name_of(rule.action)),
-                    std::string(rule.meaning)});
+                    rule.threshold ? fmt::format("{}", *rule.threshold) : "", std::string(rule.meaning),
+                    std::string(name_of(rule.recovery))});
   }
-  return "# Health rules\n\n" + markdown(rows);
+  return "# Health rules\n\nN is the default threshold. The "
+         "[configuration](../configuration.md#overriding-rules) can change it, and any severity.\n\n" +
+         markdown(rows) + "\n## Xids\n\n" + catalogue_table(xid_catalogue()) + "\n## SXids\n\n" +
+         catalogue_table(sxid_catalogue());
 }
 
 }  // namespace

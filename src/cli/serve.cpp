@@ -1,16 +1,16 @@
 #include <sys/signalfd.h>
 
 #include <csignal>
-#include <list>
 
 #include "base/environment.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/config_watcher.h"
+#include "cli/outlets.h"
 #include "cli/wiring.h"
 #include "kubernetes/credentials.h"
-#include "kubernetes/device_plugin.h"
-#include "kubernetes/node_writer.h"
 
 namespace gputend::cli {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 constexpr auto kWaitForFirstSample = std::chrono::milliseconds(150);
 
 // Call before any thread starts, so that all inherit the mask.
-Fd stop_signals() {
+Fd take_signals() {
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   sigset_t signals;
   sigemptyset(&signals);
@@ -30,7 +30,7 @@ Fd stop_signals() {
 
 Result<std::string> node_name(const ServeOptions& options) {
   auto name = options.node_name;
-  if (name.empty()) name = environment("NODE_NAME", lower(Directory("/proc").text("sys/kernel/hostname")));
+  if (name.empty()) name = environment("NODE_NAME", lower(host_name()));
   if (name.empty() || name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") != std::string::npos) {
     return fail("\"{}\" cannot be the name of a Node: use lower-case letters, digits, dots and dashes", name);
   }
@@ -40,7 +40,8 @@ Result<std::string> node_name(const ServeOptions& options) {
 }  // namespace
 
 Result<int> serve(const NodeOptions& node, const ServeOptions& options) {
-  const auto stop = stop_signals();
+  const auto signals = take_signals();
+  const auto stamp = ConfigWatcher::stamp(node);
   const auto config = read_config(node);
   GPUTEND_TRY(config);
   const auto name = options.kubernetes ? node_name(options) : "";
@@ -66,16 +67,22 @@ Result<int> serve(const NodeOptions& node, const ServeOptions& options) {
   const auto answer = [&routes](const http::Request& request) { return routes->answer(request); };
   control->start(answer);
   web->start(answer);
+
+  Outlets outlets(*agent, node,
+                  options.kubernetes ? std::optional(NodeAccess{*name, options.kubeconfig}) : std::nullopt,
+                  *config);
+  ConfigWatcher watcher(node, stamp, *agent, [&](const Config& next) {
+    agent->configure(next.interval, next.health);
+    outlets.configure(next);
+  });
   log::info("gputend {} is serving on http://{} and {}", GPUTEND_VERSION, web->address(), control->address());
-
-  std::list<kubernetes::DevicePlugin> plugins;
-  std::optional<kubernetes::NodeWriter> node_writer;
-  if (options.kubernetes) {
-    for (const auto vendor : values_of<Vendor>()) plugins.emplace_back(*agent, vendor, config->kubernetes);
-    node_writer.emplace(*agent, *name, options.kubeconfig);
+  while (true) {
+    agent->run_until_readable(signals.get());
+    signalfd_siginfo signal{};
+    if (::read(signals.get(), &signal, sizeof signal) < 0 || signal.ssi_signo != SIGHUP) break;
+    watcher.reload();
   }
-
-  agent->run_until_readable(stop.get());
+  agent->flush();
   log::info("stopping");
   return 0;
 }

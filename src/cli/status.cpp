@@ -4,9 +4,12 @@
 #include "cli/commands.h"
 #include "cli/table.h"
 #include "control/routes.h"
+#include "control/status_json.h"
 #include "control/summary.h"
+#include "health/events.h"
+#include "sources/kernel_log/kernel_log.h"
 
-// `status` and `check`: two views of one document.
+// `status`, `check` and `events`: views of the agent's JSON documents.
 namespace gputend::cli {
 namespace {
 
@@ -37,9 +40,37 @@ std::string gpu_table(const Json& gpus) {
 }
 
 std::string describe_fault(const std::string& owner, const Json& fault) {
-  return fmt::format("{}: {}{}, since {}\n  {}\n  next: {}\n", owner, text(fault.at("rule")),
-                     fault.at("injected") == true ? " (injected)" : "", text(fault.at("since")),
-                     text(fault.at("detail")), text(fault.at("action")));
+  auto out = fmt::format("{}: {}{}, {} since {}\n  {}\n", owner, text(fault.at("rule")),
+                         fault.at("injected") == true ? " (injected)" : "", text(fault.at("severity")),
+                         text(fault.at("since")), text(fault.at("detail")));
+  for (const auto& pod : fault.at("held_by")) out += fmt::format("  held then by {}\n", text(pod));
+  if (fault.at("injected") == true) return out + "  next: end the drill with `gputend clear`\n";
+  if (fault.at("rule") == "cordoned") return out + "  next: `gputend uncordon` returns it\n";
+  return fault.at("action") == "none" ? out : out + fmt::format("  next: {}\n", text(fault.at("advice")));
+}
+
+std::string event_table(const Json& events) {
+  Table rows = {{"LAST SEEN", "KIND", "PCI", "CODE", "COUNT", "ACTION", "TEXT"}};
+  for (const auto& event : events) {
+    auto& row = rows.emplace_back();
+    for (const char* key : {"last", "kind", "pci", "code", "count", "action", "text"})
+      row.push_back(text(event.at(key)));
+  }
+  return events.empty() ? "No events.\n" : align(rows);
+}
+
+// A saved log needs neither a GPU nor an agent.
+Result<std::string> events_in(const Path& file) {
+  KernelLog log(file, "", "");
+  log.read_to_the_end();
+  Journal journal;
+  const auto now = wall_now();
+  while (!log.caught_up()) {
+    const auto events = log.read();
+    GPUTEND_TRY(events);
+    for (const auto& event : *events) add_to_journal(journal, event, now);
+  }
+  return events_json(journal);
 }
 
 std::string notes(const Json& status) {
@@ -48,7 +79,13 @@ std::string notes(const Json& status) {
     out += describe_fault(text(fault.at("vendor")) + " driver", fault);
   for (const auto& gpu : status.at("gpus")) {
     const auto name = "GPU " + text(gpu.at("index"));
-    for (const auto& fault : gpu.at("faults")) out += describe_fault(name, fault);
+    for (const auto& fault : gpu.at("faults"))
+      out += describe_fault(
+          gpu.at("serial").is_null() ? name : fmt::format("{} (serial {})", name, text(gpu.at("serial"))),
+          fault);
+    for (const auto& holder : gpu.at("workloads"))
+      out += fmt::format("{} is held by {}/{} ({})\n", name, text(holder.at("namespace")),
+                         text(holder.at("pod")), text(holder.at("container")));
     if (gpu.at("faults").empty() && status.at("faults").empty() && !gpu.at("unread_because").is_null()) {
       out += fmt::format("{} has no readings: {}\n", name, text(gpu.at("unread_because")));
     }
@@ -64,20 +101,19 @@ std::string notes(const Json& status) {
 }
 
 template <class View>
-Result<int> show(const NodeOptions& node, const View& view) {
-  const auto document = ask(node, kStatusPath);
+Result<int> show(const Result<std::string>& document, const View& view) {
   GPUTEND_TRY(document);
   try {
     return view(Json::parse(*document));
   } catch (const Json::exception& error) {
-    return fail("cannot read the agent's status: {}", error.what());
+    return fail("cannot read the agent's answer: {}", error.what());
   }
 }
 
 }  // namespace
 
 Result<int> status(const NodeOptions& node, bool json) {
-  return show(node, [&](const Json& status) {
+  return show(ask(node, kStatusPath), [&](const Json& status) {
     if (json) return print(dump(status, 2) + "\n");
     auto out = text(status.at("summary")) + "\n";
     if (status.at("origin") == "simulated") out += "This node is SIMULATED: no real GPU is being read.\n";
@@ -87,8 +123,15 @@ Result<int> status(const NodeOptions& node, bool json) {
   });
 }
 
+Result<int> events(const NodeOptions& node, bool json) {
+  return show(node.kernel_log.empty() ? ask(node, kEventsPath) : events_in(node.kernel_log),
+              [&](const Json& document) {
+                return print(json ? dump(document, 2) + "\n" : event_table(document.at("events")));
+              });
+}
+
 Result<int> check(const NodeOptions& node) {
-  return show(node, [](const Json& status) -> Result<int> {
+  return show(ask(node, kStatusPath), [](const Json& status) -> Result<int> {
     GPUTEND_TRY(print(text(status.at("summary")) + "\n"));
     return static_cast<int>(from_name<Outcome>(text(status.at("outcome"))).value_or(Outcome::kUnknown));
   });

@@ -1,5 +1,7 @@
 #include "cli/wiring.h"
 
+#include <cerrno>
+
 #include "base/text.h"
 #include "metrics/exposition.h"
 #include "sources/captured/captured_driver.h"
@@ -36,8 +38,8 @@ Result<Sources> make_sources(const NodeOptions& options, Duration interval) {
     case Origin::kHardware:
       for (const auto vendor : values_of<Vendor>()) {
         auto command = options.own_command;
-        command.insert(command.end(), {"read-driver", std::string(name_of(vendor)), "--interval-ms",
-                                       std::to_string(interval.count()), "--host-root", options.host_path()});
+        command.insert(command.end(),
+                       {"read-driver", std::string(name_of(vendor)), "--host-root", options.host_path()});
         if (!options.driver_root.empty())
           command.insert(command.end(), {"--driver-root", options.driver_root});
         sources.push_back(std::make_unique<ChildSource>(vendor, command, interval));
@@ -61,18 +63,23 @@ Path state_file(const NodeOptions& options, Lifetime lifetime) {
 }  // namespace
 
 Result<Config> read_config(const NodeOptions& options) {
-  const Path usual = "/etc/gputend/config.yaml";
-  if (!options.config.empty()) return load_config(options.config);
-  return present(usual) ? load_config(usual) : Config{};
+  auto config = options.config.empty() && !present(options.config_path())
+                    ? Config{}
+                    : load_config(options.config_path());
+  if (config && !options.amd_metrics_config.empty())
+    GPUTEND_TRY(add_amd_thresholds(options.amd_metrics_config, config->health));
+  return config;
 }
 
 Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Config& config,
                                           Lifetime lifetime) {
+  if (!options.kernel_log.empty() && !present(options.kernel_log))
+    return fail_system(errno, "cannot open {}", options.kernel_log);
   auto sources = make_sources(options, config.interval);
   GPUTEND_TRY(sources);
 
   std::optional<Store> store;
-  Result<NodeRecord> remembered;
+  Result<StoredState> remembered;
   if (const auto file = state_file(options, lifetime); !file.empty()) {
     if (lifetime == Lifetime::kService) GPUTEND_TRY(store.emplace(file).lock());
     remembered = store ? store->load() : Store::read_only(file);
@@ -85,8 +92,15 @@ Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Conf
       .origin = origin_of(options), .boot_id = boot_id, .interval = config.interval, .policy = config.health};
   // What could not be read must not be overwritten.
   if (!remembered) store.reset();
-  auto agent = std::make_unique<Agent>(settings, std::move(*sources), remembered.value_or(NodeRecord{}),
-                                       std::move(store));
+  const auto state = remembered.value_or(StoredState{});
+  Agent::Parts parts{.sources = std::move(*sources), .store = std::move(store)};
+  if (!options.kernel_log.empty() || !options.pretend()) {
+    const auto file =
+        options.kernel_log.empty() ? options.host_path() / "dev/kmsg" : Path(options.kernel_log);
+    auto& log = parts.kernel_log.emplace(file, boot_id, state.events.log_cursor);
+    if (lifetime == Lifetime::kOneShot && !options.kernel_log.empty()) log.read_to_the_end();
+  }
+  auto agent = std::make_unique<Agent>(settings, std::move(parts), state);
   if (!remembered)
     agent->report_problem("state", remembered.error().message + "; running without stored faults");
   return agent;

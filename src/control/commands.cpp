@@ -19,50 +19,72 @@ Result<Drill> read_drill(const Json& command) {
   return drill;
 }
 
-std::string describe(const Snapshot& snapshot, int index) {
-  const auto gpu = std::ranges::find(snapshot.gpus, index, &GpuState::index);
-  if (gpu == snapshot.gpus.end()) return fmt::format("GPU {} is gone, and now forgotten\n", index);
-  auto text = fmt::format("GPU {} is {}\n", index, name_of(gpu->health));
-  auto faults = gpu->faults;
-  if (const auto* driver = snapshot.driver(gpu->identity.vendor); driver != nullptr && driver->fault) {
-    faults.push_back(*driver->fault);
+Result<Change> decode(const std::string& text) {
+  const auto command = parse_json_object(text);
+  if (!command) return fail("cannot read the command: {}", command.error().message);
+  try {
+    const auto verb = from_name<Verb>(command->value("command", ""));
+    if (!verb) return fail("this agent has no command \"{}\"", command->value("command", ""));
+    const auto drill = read_drill(*command);
+    GPUTEND_TRY(drill);
+    Change change{.verb = *verb, .drill = *drill, .reason = command->value("reason", "")};
+    if (command->contains("gpu")) change.gpu = command->at("gpu").get<std::string>();
+    return change;
+  } catch (const Json::exception& error) {
+    return fail("cannot read the command: {}", error.what());
   }
-  for (const auto& fault : faults) {
+}
+
+std::vector<Fault> faults_of(const Snapshot& snapshot, std::optional<int> index) {
+  const auto gpu = std::ranges::find(snapshot.gpus, index.value_or(-1), &GpuState::index);
+  if (gpu != snapshot.gpus.end()) return snapshot.faults_affecting(*gpu);
+  std::vector<Fault> faults;
+  for (const auto& driver : snapshot.drivers) {
+    if (!index) faults.insert(faults.end(), driver.faults.begin(), driver.faults.end());
+  }
+  return faults;
+}
+
+std::string describe(const Change& change, const Snapshot& before, const Snapshot& after,
+                     std::optional<int> index) {
+  const auto gpu = std::ranges::find(after.gpus, index.value_or(-1), &GpuState::index);
+  if (index && gpu == after.gpus.end() && change.verb == Verb::kClear)
+    return fmt::format("GPU {} is gone, and now forgotten\n", *index);
+  auto text = gpu != after.gpus.end() ? fmt::format("GPU {} is {}\n", gpu->index, name_of(gpu->health))
+                                      : fmt::format("{}: done\n", name_of(change.verb));
+  const auto open = faults_of(after, index);
+  for (const auto& fault : open)
     text += fmt::format("  {}{}: {}\n", fault.rule, fault.injected ? " (injected)" : "", fault.detail);
+  // Someone who only meant to end a drill must see what else they have waved through.
+  for (const auto& fault : faults_of(before, index)) {
+    if (change.verb == Verb::kClear && !fault.injected && !has_fault(open, fault))
+      text += fmt::format("  cleared {}: {}\n", fault.rule, fault.detail);
   }
   return text;
 }
 
-Result<int> dispatch(AgentApi& agent, const Json& command) {
-  const auto verb = command.at("command").get<std::string>();
-  const auto gpu = command.at("gpu").get<std::string>();
-  if (verb == "clear") return agent.clear(gpu);
-  if (verb != "inject") return fail("this agent has no command \"{}\"", verb);
-  const auto drill = read_drill(command);
-  GPUTEND_TRY(drill);
-  return agent.inject(gpu, *drill);
-}
-
 }  // namespace
 
-std::string inject(const std::string& gpu, const Drill& drill) {
-  Json command = {{"command", "inject"}, {"gpu", gpu}, {"lost", drill.lost}, {"hang", drill.hang}};
+std::string encode(const Change& change) {
+  const auto& drill = change.drill;
+  Json command = {{"command", name_of(change.verb)}};
+  if (change.gpu) command["gpu"] = *change.gpu;
+  if (!change.reason.empty()) command["reason"] = change.reason;
   for (const auto& [block, errors] : drill.ecc) command["ecc"][std::string(name_of(block))] = errors;
   if (drill.xid) command["xid"] = *drill.xid;
   if (drill.temperature) command["temperature"] = *drill.temperature;
+  if (drill.lost) command["lost"] = true;
+  if (drill.hang) command["hang"] = true;
   return dump(command);
 }
 
-std::string clear(const std::string& gpu) { return dump({{"command", "clear"}, {"gpu", gpu}}); }
-
 Result<std::string> execute(AgentApi& agent, const std::string& command) {
-  try {
-    const auto index = dispatch(agent, Json::parse(command));
-    GPUTEND_TRY(index);
-    return describe(*agent.snapshot(), *index);
-  } catch (const Json::exception& error) {
-    return fail("cannot read the command: {}", error.what());
-  }
+  const auto change = decode(command);
+  GPUTEND_TRY(change);
+  const auto before = agent.snapshot();
+  const auto index = agent.change(*change);
+  GPUTEND_TRY(index);
+  return describe(*change, *before, *agent.snapshot(), *index);
 }
 
 }  // namespace gputend::commands

@@ -7,8 +7,7 @@
 // Changes that travel over the control socket as JSON: both ends of the format are in this file.
 namespace gputend::commands {
 
-std::string inject(const std::string& gpu, const Drill& drill);
-std::string clear(const std::string& gpu);
+std::string encode(const Change& change);
 
 // Carries a command out and says, for a person, what became of the GPU.
 Result<std::string> execute(AgentApi& agent, const std::string& command);

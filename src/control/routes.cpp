@@ -15,14 +15,17 @@ constexpr auto kStalled = std::chrono::seconds(60);
 
 Routes::Routes(AgentApi& agent) : agent_(agent) {
   add("/", [&agent]() -> http::Response {
-    return {.body = fmt::format("gputend {}\n{}\n\n/metrics\n/healthz\n{}\n", GPUTEND_VERSION,
-                                summarise(*agent.snapshot()).line, kStatusPath)};
+    return {.body = fmt::format("gputend {}\n{}\n\n/metrics\n/healthz\n{}\n{}\n", GPUTEND_VERSION,
+                                summarise(*agent.snapshot()).line, kStatusPath, kEventsPath)};
   });
   // The agent's own health, never the GPUs': restarting it mends none of them.
   add("/healthz", [&agent]() -> http::Response {
     if (Clock::now() - agent.snapshot()->taken > kStalled)
       return {.status = 503, .body = "the agent has stalled\n"};
     return {.body = "ok\n"};
+  });
+  add(kEventsPath, [&agent]() -> http::Response {
+    return {.content_type = "application/json", .body = events_json(*agent.snapshot()->journal)};
   });
   add(kStatusPath, [&agent]() -> http::Response {
     return {.content_type = "application/json", .body = status_json(*agent.snapshot())};

@@ -10,6 +10,7 @@
 namespace gputend {
 
 inline constexpr const char* kStatusPath = "/api/v1/status";
+inline constexpr const char* kEventsPath = "/api/v1/events";
 inline constexpr const char* kCommandPath = "/api/v1/commands";
 
 // What the agent answers on its port and its control socket. Anyone may read; a command needs the control

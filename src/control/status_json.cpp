@@ -24,10 +24,34 @@ Json list(const Range& items, const Convert& convert) {
 }
 
 Json fault_json(const Fault& fault) {
-  return {
-      {"rule", fault.rule},        {"subject", or_null(fault.subject)}, {"severity", name_of(fault.severity)},
-      {"detail", fault.detail},    {"action", name_of(fault.action)},   {"since", format_time(fault.since)},
-      {"injected", fault.injected}};
+  return {{"rule", fault.rule},
+          {"subject", or_null(fault.subject)},
+          {"severity", name_of(fault.severity)},
+          {"detail", fault.detail},
+          {"action", name_of(fault.action)},
+          {"since", format_time(fault.since)},
+          {"injected", fault.injected},
+          {"advice", advice(fault.action)},
+          {"held_by", fault.held_by}};
+}
+
+Json workload_json(const Workload& workload) {
+  return {{"namespace", workload.pod_namespace}, {"pod", workload.pod}, {"container", workload.container}};
+}
+
+Json event_json(const JournalEntry& entry) {
+  const auto process_json = [](const Culprit& process) {
+    return Json{{"pid", process.pid}, {"name", or_null(process.name)}};
+  };
+  return {{"kind", name_of(entry.kind)},
+          {"pci", entry.pci ? Json(entry.pci->str()) : Json()},
+          {"code", entry.code != 0 ? Json(entry.code) : Json()},
+          {"count", entry.count},
+          {"action", name_of(entry.action)},
+          {"first", format_time(entry.first)},
+          {"last", format_time(entry.last)},
+          {"text", or_null(entry.text)},
+          {"processes", list(entry.processes, process_json)}};
 }
 
 Json partition_json(const Partition& partition) {
@@ -69,7 +93,7 @@ Json gpu_json(const GpuState& gpu) {
       {"temperature_celsius", number(sample.readings[Reading::kTemperature])},
       {"health", name_of(gpu.health)},
       {"faults", list(gpu.faults, fault_json)},
-      {"workloads", Json::array()},
+      {"workloads", list(gpu.workloads, workload_json)},
       {"serial", or_null(identity.serial)},
       {"vbios", or_null(identity.vbios)},
       {"pci_device_id",
@@ -95,12 +119,17 @@ Json driver_json(const DriverState& driver) {
 
 }  // namespace
 
+std::string events_json(const Journal& journal) {
+  return dump({{"events", list(journal, event_json)}}, 2) + "\n";
+}
+
 std::string status_json(const Snapshot& snapshot) {
   auto faults = Json::array();
   for (const auto& driver : snapshot.drivers) {
-    if (!driver.fault) continue;
-    faults.push_back(fault_json(*driver.fault));
-    faults.back()["vendor"] = name_of(driver.vendor);
+    for (const auto& fault : driver.faults) {
+      faults.push_back(fault_json(fault));
+      faults.back()["vendor"] = name_of(driver.vendor);
+    }
   }
   const auto summary = summarise(snapshot);
   const auto problem_json = [](const auto& entry) {

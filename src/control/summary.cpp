@@ -24,6 +24,11 @@ std::vector<std::string> doubts(const Snapshot& snapshot) {
   for (const auto& driver : snapshot.drivers) {
     if (!driver.unavailable_because.empty() && (driver.expected || snapshot.gpus.empty())) {
       found.push_back(fmt::format("{}: {}", name_of(driver.vendor), driver.unavailable_because));
+    } else if (driver.info.hides_gpus) {
+      found.push_back(fmt::format("{}: {}", name_of(driver.vendor), driver.info.warning));
+    } else if (!driver.awaited.empty() && driver.settled) {
+      found.push_back(fmt::format("{}: the driver does not list the GPU at {}", name_of(driver.vendor),
+                                  driver.awaited.front().str()));
     }
   }
   if (!found.empty()) return found;
@@ -40,11 +45,13 @@ std::vector<std::string> doubts(const Snapshot& snapshot) {
 Summary summarise(const Snapshot& snapshot) {
   std::vector<std::string> faults;
   for (const auto& driver : snapshot.drivers) {
-    if (driver.fault) faults.push_back(fmt::format("{}: {}", name_of(driver.vendor), driver.fault->rule));
+    for (const auto& fault : driver.faults)
+      faults.push_back(fmt::format("{}: {}", name_of(driver.vendor), fault.rule));
   }
   for (const auto& gpu : snapshot.gpus) {
     if (!gpu.faults.empty()) faults.push_back(describe(gpu));
   }
+  if (snapshot.problems.contains("state")) faults.push_back(snapshot.problems.at("state"));
   const auto withdrawn = std::ranges::count(snapshot.gpus, Health::kUnhealthy, &GpuState::health);
   const auto origin =
       snapshot.origin == Origin::kHardware ? "" : fmt::format("{} ", name_of(snapshot.origin));

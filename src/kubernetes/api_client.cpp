@@ -7,10 +7,6 @@ namespace gputend::kubernetes {
 
 using namespace std::chrono_literals;
 
-Result<Json> ApiClient::merge_patch(const std::string& path, const Json& patch) {
-  return request("PATCH", path, "application/merge-patch+json", dump(patch));
-}
-
 Duration ApiClient::retry_delay() {
   return std::max(server_delay_, jittered(std::min<Duration>(125ms * (1 << std::min(failures_, 8)), 20s)));
 }

@@ -10,6 +10,9 @@
 
 namespace gputend::kubernetes {
 
+inline constexpr int kNotFound = 404;
+inline constexpr int kConflict = 409;
+
 // Requests to the API server, for one thread. An error's code is the HTTP status, or 0 without a reply.
 class ApiClient {
  public:
@@ -19,11 +22,21 @@ class ApiClient {
   void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
 
   Result<Json> get(const std::string& path) { return request("GET", path, "", ""); }
-  Result<Json> merge_patch(const std::string& path, const Json& patch);
+  Result<Json> merge_patch(const std::string& path, const Json& patch) {
+    return request("PATCH", path, "application/merge-patch+json", dump(patch));
+  }
+  Result<Json> strategic_patch(const std::string& path, const Json& patch) {
+    return request("PATCH", path, "application/strategic-merge-patch+json", dump(patch));
+  }
+  Result<Json> post(const std::string& path, const Json& object) {
+    return request("POST", path, "application/json", dump(object));
+  }
 
   // How long to wait after a failure: what the server asked for, or a growing, jittered delay. All of a
   // cluster's agents are one user to the API server, and must not retry in step.
   Duration retry_delay();
+  // Counts an answer that was no use as a failure, so that asking again backs off.
+  void note_refusal() { ++failures_; }
   Duration jittered(Duration delay);
 
  private:

@@ -55,6 +55,13 @@ Duration DevicePlugin::step() {
   const auto* const driver = snapshot->driver(resource_.vendor);
   if (!session_ && (current.empty() || driver == nullptr || !driver->settled)) return 1h;
 
+  const auto incomplete = std::ranges::find(current, true, &Offer::lacks_device_nodes);
+  agent_.report_problem(
+      resource_.name + " devices",
+      incomplete == current.end()
+          ? ""
+          : fmt::format("GPU {} is not offered: it has no render node, or there is no /dev/kfd",
+                        incomplete->gpu));
   const auto outcome = keep_registered(*snapshot, std::move(current));
   failures_ = outcome ? 0 : std::min(failures_ + 1, kQuickRetries);
   // A kubelet that is restarting, or has yet to notice that our last session ended, is not worth a warning.
@@ -64,9 +71,12 @@ Duration DevicePlugin::step() {
 }
 
 Result<> DevicePlugin::keep_registered(const Snapshot& snapshot, std::vector<Offer> current) {
-  // A spec that cannot be written must not keep a fault from the kubelet, so its error comes last.
-  const bool cdi = resource_.vendor == Vendor::kNvidia && uses_cdi(settings_);
-  auto spec = cdi ? write_cdi_spec(settings_.cdi_dir, snapshot) : Result<>();
+  // Only while the resource is ours: the file has the name of the vendor's plugin's.
+  const auto write_spec = [&] {
+    return resource_.vendor == Vendor::kNvidia && uses_cdi(settings_)
+               ? write_cdi_spec(settings_.cdi_dir, snapshot)
+               : Result<>();
+  };
 
   if (session_ && session_alive()) {
     // The kubelet lets a later plugin take over, and would disconnect that one if we hung up now.
@@ -76,13 +86,15 @@ Result<> DevicePlugin::keep_registered(const Snapshot& snapshot, std::vector<Off
                   resource_.vendor_socket);
     }
     if (!session_->displaced) {
+      // A spec that cannot be written must not keep a fault from the kubelet.
+      auto spec = write_spec();
       session_->service.update(std::move(current));
       return spec;
     }
   }
   session_.reset();
-  GPUTEND_TRY(spec);
   GPUTEND_TRY(check_for_rivals());
+  GPUTEND_TRY(write_spec());
   return open_session(std::move(current));
 }
 
@@ -107,10 +119,11 @@ Result<> DevicePlugin::check_for_rivals() const {
   if (is_listening(own_socket())) return refuse("another gputend");
   // A plugin does not say which resource it serves, but only a live one keeps devices healthy. Where the
   // pod-resources socket is not mounted, the names above are all there is to go by.
-  const auto devices = present(settings_.pod_resources_socket)
-                           ? allocatable_devices(settings_.pod_resources_socket, resource_.name).value_or(0)
-                           : 0;
-  if (devices > 0) return refuse("the kubelet has healthy devices from it");
+  if (!present(settings_.pod_resources_socket)) return {};
+  const auto devices = allocatable_devices(settings_.pod_resources_socket, resource_.name);
+  // The call is rate-limited, and old kubelets lack it.
+  if (!devices && failures_ < kQuickRetries) return Failure(devices.error());
+  if (devices.value_or(0) > 0) return refuse("the kubelet has healthy devices from it");
   return {};
 }
 

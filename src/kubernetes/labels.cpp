@@ -2,25 +2,18 @@
 
 #include <fmt/core.h>
 
+#include "model/amd_numbering.h"
+
 namespace gputend::kubernetes {
 
 Labels node_labels(const Snapshot& snapshot) {
   Labels labels;
   if (snapshot.origin != Origin::kHardware) labels["gputend/origin"] = name_of(snapshot.origin);
-  std::map<PciAddress, const GpuState*> amd;
-  for (const auto& gpu : snapshot.gpus) {
-    if (gpu.health == Health::kUnhealthy)
-      labels[fmt::format("gputend/gpu.{}.state", gpu.index)] = "unhealthy";
-    if (gpu.identity.vendor == Vendor::kAmd) amd[gpu.identity.pci] = &gpu;
-  }
-  // AMD's exporter counts its own GPUs only, in PCI order, and each partition as one.
-  int id = 0;
-  for (const auto& [pci, gpu] : amd) {
-    for (std::size_t part = 0; part < std::max<std::size_t>(1, gpu->identity.partitions.size());
-         ++part, ++id) {
-      if (gpu->health == Health::kUnhealthy)
-        labels[fmt::format("metricsexporter.amd.com.gpu.{}.state", id)] = "unhealthy";
-    }
+  for (const auto& [id, gpu, device] : amd_numbering(snapshot)) {
+    if (gpu->health != Health::kUnhealthy) continue;
+    labels[fmt::format("gputend/gpu.{}.state", gpu->index)] = "unhealthy";
+    if (gpu->identity.vendor == Vendor::kAmd)
+      labels[fmt::format("metricsexporter.amd.com.gpu.{}.state", id)] = "unhealthy";
   }
   return labels;
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "kubernetes/api_client.h"
+#include "kubernetes/kubelet.h"
 
 namespace gputend::kubernetes {
 namespace {
@@ -10,6 +11,9 @@ using namespace std::chrono_literals;
 
 // Finds a Node that was created anew, or edited by hand.
 constexpr Duration kRecheck = 5min;
+
+// While the API server is away, the oldest events make room.
+constexpr std::size_t kMostPendingEvents = 100;
 
 // Lists the labels that we wrote. No other is ever changed, not even one with a name that we might have used.
 constexpr const char* kOwnedAnnotation = "gputend/labels";
@@ -35,10 +39,30 @@ Json label_patch(const Json& metadata, const Labels& wanted) {
   return patch;
 }
 
+// Null when the Node is as it should be. The server fills in neither time.
+Json condition_patch(const Json& status, const Condition& wanted) {
+  const auto now = format_time(wall_now());
+  auto since = now;
+  for (const auto& old : status.value("conditions", Json::array())) {
+    if (old.at("type") != kConditionType) continue;
+    if (wanted == Condition{old.value("status", ""), old.value("reason", ""), old.value("message", "")})
+      return {};
+    if (old.at("status") == wanted.status && old.contains("lastTransitionTime"))
+      since = old.at("lastTransitionTime").get<std::string>();
+  }
+  const Json condition = {{"type", kConditionType},   {"status", wanted.status},
+                          {"reason", wanted.reason},  {"message", wanted.message},
+                          {"lastHeartbeatTime", now}, {"lastTransitionTime", since}};
+  return {{"status", {{"conditions", Json::array({condition})}}}};
+}
+
 }  // namespace
 
-NodeWriter::NodeWriter(AgentApi& agent, const std::string& node_name, const Path& kubeconfig)
-    : agent_(agent), node_path_("/api/v1/nodes/" + node_name), api_(std::make_unique<ApiClient>(kubeconfig)) {
+NodeWriter::NodeWriter(AgentApi& agent, NodeAccess node, Path pod_resources_socket)
+    : agent_(agent),
+      node_(std::move(node)),
+      pod_resources_socket_(std::move(pod_resources_socket)),
+      api_(std::make_unique<ApiClient>(node_.kubeconfig)) {
   subscription_ = agent_.on_change([this] { worker_.wake(); });
   worker_.start([this](const std::stop_token& stop) {
     api_->stop_on(stop);
@@ -51,32 +75,79 @@ NodeWriter::~NodeWriter() = default;
 Duration NodeWriter::step() {
   const auto snapshot = agent_.snapshot();
   if (!snapshot->settled()) return kRecheck;
-  const auto wanted = node_labels(*snapshot);
-  if (wanted == written_ && Clock::now() < next_check_) return time_until(next_check_);
+  queue_events(*snapshot);
   if (Clock::now() < next_attempt_) return time_until(next_attempt_);
 
-  const auto outcome = write(wanted);
+  const Wanted wanted(node_labels(*snapshot), node_condition(*snapshot));
+  auto outcome = wanted != written_ || Clock::now() >= next_check_ ? write(wanted) : Result<>();
+  if (outcome) outcome = post_events();
   agent_.report_problem("node", outcome ? "" : outcome.error().message);
-  if (!outcome) {
-    written_.reset();
-    next_attempt_ = Clock::now() + api_->retry_delay();
-    return time_until(next_attempt_);
+  if (outcome) return time_until(next_check_);
+  next_attempt_ = Clock::now() + api_->retry_delay();
+  return time_until(next_attempt_);
+}
+
+void NodeWriter::queue_events(const Snapshot& snapshot) {
+  auto current = notices(snapshot);
+  std::optional<Workloads> holders;
+  for (const auto& [key, notice] : current) {
+    if (announced_.contains(key)) continue;
+    auto& event = pending_.emplace_back(PendingEvent{key, notice});
+    // An event is written once, and the agent may not have asked the kubelet yet.
+    if (!holders) holders = list_workloads(pod_resources_socket_, snapshot).value_or(Workloads{});
+    for (const int gpu : notice.gpus) {
+      for (const auto& holder : (*holders)[gpu]) event.notice.fault.held_by.insert(holder.pod_name());
+    }
+  }
+  for (const auto& [key, notice] : announced_) {
+    if (!current.contains(key)) pending_.push_back({key, notice, /*over=*/true});
+  }
+  announced_ = std::move(current);
+  if (pending_.size() > kMostPendingEvents)
+    pending_.erase(pending_.begin(), pending_.end() - kMostPendingEvents);
+}
+
+Result<> NodeWriter::write(const Wanted& wanted) {
+  written_.reset();
+  const auto node = api_->get(node_.path());
+  GPUTEND_TRY(node);
+  try {
+    node_uid_ = node->at("metadata").value("uid", "");
+    const auto labels = label_patch(node->at("metadata"), wanted.first);
+    if (!labels.is_null()) GPUTEND_TRY(api_->merge_patch(node_.path(), {{"metadata", labels}}));
+    // A plain merge patch would replace the kubelet's conditions.
+    const auto condition = condition_patch(node->value("status", Json::object()), wanted.second);
+    if (!condition.is_null()) GPUTEND_TRY(api_->strategic_patch(node_.path() + "/status", condition));
+  } catch (const Json::exception& error) {
+    return fail("cannot read {}: {}", node_.path(), error.what());
   }
   written_ = wanted;
   next_check_ = Clock::now() + api_->jittered(kRecheck);
-  return time_until(next_check_);
+  return {};
 }
 
-Result<> NodeWriter::write(const Labels& wanted) {
-  const auto node = api_->get(node_path_);
-  GPUTEND_TRY(node);
-  try {
-    const auto patch = label_patch(node->at("metadata"), wanted);
-    if (!patch.is_null()) GPUTEND_TRY(api_->merge_patch(node_path_, {{"metadata", patch}}));
-    return {};
-  } catch (const Json::exception& error) {
-    return fail("cannot read {}: {}", node_path_, error.what());
+Result<> NodeWriter::post_events() {
+  for (; !pending_.empty(); pending_.erase(pending_.begin())) {
+    const auto& [key, notice, over] = pending_.front();
+    const auto time = format_time(over ? wall_now() : notice.fault.since);
+    const char* const trouble = notice.fault.severity == Health::kUnhealthy ? "GPUUnhealthy" : "GPUDegraded";
+    // The name follows from the fault, so that a restarted agent does not tell of it twice.
+    const Json event = {
+        {"metadata", {{"name", fmt::format("gputend.{}.{}{}", node_uid_, key, over ? ".over" : "")}}},
+        {"involvedObject",
+         {{"apiVersion", "v1"}, {"kind", "Node"}, {"name", node_.name}, {"uid", node_uid_}}},
+        {"type", over ? "Normal" : "Warning"},
+        {"reason", over ? "GPUFaultOver" : trouble},
+        {"message",
+         over ? fmt::format("{}: {} is over.", notice.owner, notice.fault.rule) : notice.message()},
+        {"source", {{"component", "gputend"}, {"host", node_.name}}},
+        {"firstTimestamp", time},
+        {"lastTimestamp", time},
+        {"count", 1}};
+    const auto posted = api_->post("/api/v1/namespaces/default/events", event);
+    if (!posted && posted.error().code != kConflict) return Failure(posted.error());
   }
+  return {};
 }
 
 }  // namespace gputend::kubernetes

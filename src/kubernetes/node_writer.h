@@ -4,28 +4,43 @@
 #include <string>
 
 #include "agent/agent_api.h"
-#include "base/files.h"
 #include "base/worker.h"
 #include "kubernetes/labels.h"
+#include "kubernetes/node_access.h"
+#include "kubernetes/notices.h"
 
 namespace gputend::kubernetes {
 
 class ApiClient;
 
-// Keeps our part of the Node object true, on a thread of its own, writing only when something differs.
+// Keeps our labels and condition on the Node true and posts its events, on a thread of its own, writing only
+// when something differs.
 class NodeWriter {
  public:
-  NodeWriter(AgentApi& agent, const std::string& node_name, const Path& kubeconfig);
+  NodeWriter(AgentApi& agent, NodeAccess node, Path pod_resources_socket);
   ~NodeWriter();
 
  private:
+  using Wanted = std::pair<Labels, Condition>;
+  struct PendingEvent {
+    std::string key;
+    Notice notice;
+    bool over = false;
+  };
+
   Duration step();
-  Result<> write(const Labels& wanted);
+  void queue_events(const Snapshot& snapshot);
+  Result<> write(const Wanted& wanted);
+  Result<> post_events();
 
   AgentApi& agent_;
-  std::string node_path_;
+  NodeAccess node_;
+  Path pod_resources_socket_;
   std::unique_ptr<ApiClient> api_;
-  std::optional<Labels> written_;
+  std::optional<Wanted> written_;
+  std::string node_uid_;
+  std::map<std::string, Notice> announced_;
+  std::vector<PendingEvent> pending_;
   Instant next_check_;
   Instant next_attempt_;
   Worker worker_;

@@ -60,6 +60,10 @@ std::vector<Offer> offers(const Snapshot& snapshot, Vendor vendor) {
       offer.id = partition.id;
       offer.device_nodes.insert(offer.device_nodes.end(), partition.device_nodes.begin(),
                                 partition.device_nodes.end());
+      // As it is while amdgpu is still starting the GPU.
+      offer.lacks_device_nodes = offer.usable && snapshot.origin == Origin::kHardware &&
+                                 (identity.device_nodes.empty() || partition.device_nodes.empty());
+      offer.usable = offer.usable && !offer.lacks_device_nodes;
     }
   }
   return all;

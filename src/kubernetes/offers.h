@@ -26,6 +26,7 @@ struct Offer {
   bool usable = false;
   std::optional<int> numa;
   std::vector<HostFile> device_nodes;
+  bool lacks_device_nodes = false;  // and is not usable for that reason alone
 
   bool operator==(const Offer&) const = default;
 };

@@ -1,6 +1,6 @@
 #include "metrics/catalogue.h"
 
-#include <fmt/core.h>
+#include <algorithm>
 
 namespace gputend::metrics {
 namespace {
@@ -48,16 +48,19 @@ void add_node_metrics(std::vector<Metric>& all) {
               {"vendor", "version"}, [](const Snapshot& node, const Emit& emit) {
                 for (const auto& driver : node.drivers) {
                   if (!driver.expected) continue;
-                  emit(flag(driver.unavailable_because.empty() && !driver.fault),
+                  emit(flag(driver.unavailable_because.empty() &&
+                            std::ranges::count(driver.faults, Health::kUnhealthy, &Fault::severity) == 0),
                        {text(name_of(driver.vendor)), driver.info.version});
                 }
               }));
-  all.push_back(of_node("driver_fault", "1 for an open fault of a whole driver.",
-                        {"vendor", "rule", "action"}, [](const Snapshot& node, const Emit& emit) {
+  all.push_back(of_node("driver_fault", "1 for each open fault of the node, as opposed to one of its GPUs.",
+                        {"vendor", "rule", "subject", "severity", "action"},
+                        [](const Snapshot& node, const Emit& emit) {
                           for (const auto& driver : node.drivers) {
-                            if (!driver.fault) continue;
-                            emit(1, {text(name_of(driver.vendor)), driver.fault->rule,
-                                     text(name_of(driver.fault->action))});
+                            for (const auto& fault : driver.faults) {
+                              emit(1, {text(name_of(driver.vendor)), fault.rule, fault.subject,
+                                       text(name_of(fault.severity)), text(name_of(fault.action))});
+                            }
                           }
                         }));
   all.push_back(of_node("driver_crashes_total", "Times that the process which reads the driver has crashed.",
@@ -70,6 +73,16 @@ void add_node_metrics(std::vector<Metric>& all) {
                         "1 for each part of the agent that is not working; `gputend status` says why.",
                         {"part"}, [](const Snapshot& node, const Emit& emit) {
                           for (const auto& [part, message] : node.problems) emit(1, {part});
+                        }));
+  all.push_back(of_node(
+      "config_last_reload_successful",
+      "0 while the configuration on disk is bad and the last good one is in force.", {},
+      [](const Snapshot& node, const Emit& emit) { emit(flag(!node.problems.contains("config")), {}); }));
+  all.push_back(of_node("actions_total",
+                        "Taints, evictions and commands, by outcome: done, failed or dry-run.",
+                        {"action", "outcome"}, [](const Snapshot& node, const Emit& emit) {
+                          for (const auto& [key, count] : node.actions)
+                            emit(static_cast<double>(count), {key.first, key.second});
                         }));
 }
 
@@ -91,11 +104,26 @@ void add_health_metrics(std::vector<Metric>& all) {
                                     text(name_of(fault.action)), fault.injected ? "true" : "false"});
                          }
                        }));
+  all.push_back(of_gpu(
+      "fault_since_timestamp_seconds",
+      "When each open fault began. The labels give its evidence, and the pods that held the GPU then.",
+      {"rule", "subject", "injected", "detail", "held_by"}, [](const GpuState& gpu, const Emit& emit) {
+        for (const auto& fault : gpu.faults) {
+          emit(static_cast<double>(fault.since.time_since_epoch().count()),
+               {fault.rule, fault.subject, fault.injected ? "true" : "false", fault.detail, fault.holders()});
+        }
+      }));
+  all.push_back(of_gpu("workload", "1 for each container that holds the GPU.",
+                       {"namespace", "pod", "container"}, [](const GpuState& gpu, const Emit& emit) {
+                         for (const auto& workload : gpu.workloads)
+                           emit(1, {workload.pod_namespace, workload.pod, workload.container});
+                       }));
   all.push_back(of_gpu("fresh", "1 while the GPU's readings are current. At 0 they are all absent.", {},
                        [](const GpuState& gpu, const Emit& emit) { emit(flag(gpu.sample != nullptr), {}); }));
   all.push_back(of_gpu("drill", "1 while something is injected into this GPU.", {},
                        [](const GpuState& gpu, const Emit& emit) { emit(flag(gpu.drill), {}); }));
-  all.push_back(of_gpu("xid_events_total", "Xids since the agent started.", {"code"},
+  all.push_back(of_gpu("xid_events_total",
+                       "Xids that this agent has seen, from NVML or the kernel log, each once.", {"code"},
                        [](const GpuState& gpu, const Emit& emit) {
                          for (const auto& [code, count] : gpu.xid_counts)
                            emit(static_cast<double>(count), {text(code)});

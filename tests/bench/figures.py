@@ -26,7 +26,7 @@ from harness.nvidia import DOUBLE_BIT_EVENT, Nvidia
 SECONDS = int(sys.argv[1]) if len(sys.argv) > 1 else 120
 SCRAPE_EVERY = 15
 ROUNDS = 20
-CHECKPOINT = Path("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint")
+NO_RELAPSES = {"rules": {"relapsing": {"severity": "ignore"}}}
 
 
 def scrape(port):
@@ -99,7 +99,7 @@ def time_to_kubelet(resource, cause, undo):
     """Until the kubelet has read the new list from the stream and written it to its checkpoint."""
 
     def healthy():
-        return len(json.loads(CHECKPOINT.read_text())["Data"]["RegisteredDevices"][resource])
+        return len(Cluster().healthy_at_kubelet(resource))
 
     chance, times = random.Random(1), []
     for _ in range(ROUNDS):
@@ -112,9 +112,9 @@ def time_to_kubelet(resource, cause, undo):
 def measure_gputend(scratch, make_machine, resource):
     cluster, host = Cluster(), Host(scratch / "host")
     machine = make_machine(host)
-    agent = Agent(scratch / "agent", host, cluster.options, interval="1s").start()
+    agent = Agent(scratch / "agent", host, cluster.options, interval="1s", health=NO_RELAPSES).start()
     settles(lambda: cluster.counts(resource), (8, 8))
-    figures = footprint([agent.process.pid, *agent.readers()[resource.split(".")[0]]], agent.port)
+    figures = footprint([agent.process.pid, *(pid for pids in agent.readers().values() for pid in pids)], agent.port)
 
     def heal():
         machine.set_uncorrectable(0, 0)
@@ -154,6 +154,32 @@ def measure_node_exporter():
     return figures
 
 
+def measure_kernel_log(scratch):
+    """From the start of `serve` to the withdrawal that the log's last line calls for, beside grep on the same file."""
+    ordinary = [
+        "IPv6: ADDRCONF(NETDEV_CHANGE): veth1234: link becomes ready",
+        "NVRM: Xid (PCI:0000:1a:00): 45, pid=1818990, name=python3, Ch 00000001",
+        "pcieport 0000:00:03.1: PCIe Bus Error: severity=Correctable, type=Data Link Layer, (Transmitter ID)",
+        "NVRM: Xid (PCI:0000:2a:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.",
+    ]
+    print("\n| Kernel log | to the withdrawal | peak resident memory | `grep -c Xid` |\n|---|---|---|---|")
+    for lines in (1000, 1_000_000):
+        host = Host(scratch / f"log-{lines}" / "host")
+        nvidia = Nvidia(host)
+        host.printk(*ordinary * (lines // 4))
+        nvidia.log_xid(7, 119)
+        agent = Agent(host.root.with_name("agent"), host, interval="1s")
+        took = time_to(
+            lambda agent=agent: agent.gpu(7)["health"] == "unhealthy", lambda agent=agent: agent.start().ready()
+        )
+        peak = int(Path(f"/proc/{agent.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+        agent.stop()
+        grep = time_to(
+            lambda: True, lambda host=host: subprocess.run(["grep", "-c", "Xid", host.log], capture_output=True)
+        )
+        print(f"| {lines:,} lines | {took:.0f} ms | {peak:.1f} MiB | {grep:.0f} ms |")
+
+
 def main():
     with tempfile.TemporaryDirectory(dir="/run") as scratch:  # A tmpfs, which is closer to sysfs than a disk.
         columns = {
@@ -164,6 +190,8 @@ def main():
     print(f"| Figure | {' | '.join(columns)} |\n|---|---|---|---|")
     for name in columns["8 NVIDIA GPUs"]:
         print(f"| {name} | {' | '.join(figures.get(name, '') for figures in columns.values())} |")
+    with tempfile.TemporaryDirectory(dir="/run") as scratch:
+        measure_kernel_log(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,13 @@ def cluster(lab):
     """Automatic, so that it is torn down after the agents."""
     yield lab
     lab.delete_pods()
+    for collection in (
+        "api/v1/%s/events",
+        "apis/coordination.k8s.io/v1/%s/leases",
+        "apis/policy/v1/%s/poddisruptionbudgets",
+    ):
+        kubectl("delete", "--raw", "/" + collection % "namespaces/default")
+    kubectl("patch", "node", lab.name, "--type=merge", "-p", '{"spec": {"taints": null}}')
     kubectl("label", "node", lab.name, "teardown-", *(f"{key}-" for key in lab.gpu_labels()))
     settles(lambda: [lab.counts(resource)[1] for resource in RESOURCES], [0, 0])
 

@@ -205,3 +205,24 @@ def test_an_api_server_with_another_name_is_not_trusted(cluster, host, serve, sc
     until(lambda: "certificate verify failed" in agent.problems().get("node", ""))
     write(scratch / "kubeconfig", json.dumps(config))
     settles(cluster.gpu_labels, {"gputend/origin": "simulated"})
+
+
+def test_the_cdi_spec_of_a_live_plugin_is_not_overwritten(cluster, host, deploy, scratch):
+    Nvidia(host)
+    spec = scratch / "cdi/k8s.device-plugin.nvidia.com-gpu.json"
+    write(spec, "theirs")
+    (PLUGINS / "nvidia-gpu.sock").unlink(missing_ok=True)
+    with socket.create_server(str(PLUGINS / "nvidia-gpu.sock"), family=socket.AF_UNIX):
+        agent = deploy(kubernetes={"device_list_strategy": "cdi-cri", "cdi_dir": str(spec.parent)})
+        until(lambda: NVIDIA in agent.problems())
+        assert spec.read_text() == "theirs\n"
+    until(lambda: "cdiVersion" in spec.read_text())
+
+
+def test_an_amd_gpu_is_not_offered_before_it_can_compute(cluster, host, deploy):
+    Amd(host)
+    (host.root / "dev/kfd").unlink()
+    agent = deploy()
+    settles(lambda: (cluster.counts(AMD), list(agent.problems())), ((8, 0), ["amd.com/gpu devices"]))
+    host.add_device_node("kfd")
+    settles(lambda: (cluster.counts(AMD), agent.problems()), ((8, 8), {}))

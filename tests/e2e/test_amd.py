@@ -203,7 +203,15 @@ def test_a_gpu_that_leaves_the_driver_or_the_bus_is_lost(host, serve):
     amd.set(5, "config", b"\xff" * 64)
     (amd.devices[5] / "gpu_metrics").unlink()
     settles(agent.healths, all_healthy_but(1, 5))
-    assert agent.rules(1) == agent.rules(5) == ["gpu_lost"]
+    assert (agent.rules(1), agent.rules(5)) == (["gpu_missing"], ["gpu_lost"])
+
+
+def test_a_gpu_whose_files_all_refuse_is_not_read(host):
+    amd = Amd(host, 2)
+    for name in ("gpu_metrics", "hwmon/hwmon3/temp2_input"):
+        (amd.devices[1] / name).unlink()
+        (amd.devices[1] / name).mkdir()
+    assert host.run("check", expect=2).stdout.startswith("UNKNOWN: GPU 1: cannot read gpu_metrics")
 
 
 def test_a_hidden_topology_is_a_permission_problem_not_an_absence_of_gpus(host, as_nobody):

@@ -42,7 +42,8 @@ def test_simulated_readings_move(agent):
 
 
 @pytest.mark.parametrize(
-    ("drill", "rule"), [(["--ecc", 2], "ecc_uncorrectable"), (["--lost"], "gpu_lost"), (["--hang"], "gpu_hung")]
+    ("drill", "rule"),
+    [(["--ecc", 2], "ecc_uncorrectable"), (["--lost"], "gpu_lost"), (["--hang"], "gpu_hung"), (["--xid", 79], "xid")],
 )
 def test_a_drill_withdraws_the_gpu_is_marked_and_ends_with_clear(agent, drill, rule):
     assert agent.run("inject", "--gpu", 1, *drill).stdout.startswith(f"GPU 1 is unhealthy\n  {rule} (injected)")
@@ -99,6 +100,11 @@ def test_observe_mode_reports_everything_and_withdraws_nothing(serve):
         (["status", "--host-root", "/nonexistent"], "does not exist"),
         (["inject", "--gpu", "0"], "--ecc"),
         (["inject", "--gpu", "0", "--ecc", "-1"], "--ecc"),
+        (["inject", "--gpu", "0", "--ecc", "0x10"], "expected a whole number"),
+        (["cordon", "--gpu", "0"], "--reason is required"),
+        (["clear"], "--gpu"),
+        (["events", "--kernel-log", "/nonexistent"], "cannot open /nonexistent"),
+        (["check", "--simulate", "mi300x", "--kernel-log", "/nonexistent"], "cannot open /nonexistent"),
         (["inject", "--gpu", "0", "--lost"], "cannot inject into GPU 0: no agent is listening"),
         (["clear", "--gpu", "0", "--simulate", "mi300x"], "belong to `serve`"),
         (["serve", "--listen", "9400"], "expected HOST:PORT"),
@@ -112,6 +118,7 @@ def test_errors_go_to_stderr_with_status_2(host, scratch, arguments, cause):
 
 
 def test_an_unknown_gpu_is_an_error(agent):
+    assert 'PCI address ""' in agent.run("detach", "--gpu", "", expect=2).stderr
     assert 'no GPU has the index, UUID or PCI address "8"' in agent.run("clear", "--gpu", 8, expect=2).stderr
 
 

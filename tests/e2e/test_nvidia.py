@@ -126,8 +126,9 @@ def test_the_library_is_found_in_other_distributions_layouts(host, directory):
 
 def test_a_container_with_some_of_the_gpus_sees_those_and_no_fault(host):
     nvidia = Nvidia(host)
-    nvidia.gpus[2:] = [None] * 6
-    nvidia.save()
+    for index in range(2, 8):
+        nvidia.unlist(index)
+        (host.root / f"dev/nvidia{nvidia.minors[index]}").unlink()
     assert host.run("check").stdout == "OK: 2 GPUs healthy\n"
 
 
@@ -170,6 +171,7 @@ def test_a_lost_gpu_costs_one_gpu_and_returns_with_its_events(host, serve, statu
     nvidia.set(2, fail=status)
     settles(agent.healths, all_healthy_but(2))
     assert (agent.rules(2), agent.gpu(2)["uuid"], known(agent.gpu(2))) == (["gpu_lost"], nvidia.uuids[2], {})
+    assert agent.gpu(2)["faults"][0]["action"] == ("reboot" if status == GPU_IS_LOST else "reset")
     assert "gpu_lost" in agent.run("clear", "--gpu", 2).stdout
     assert agent.healths() == all_healthy_but(2)
 
@@ -196,3 +198,31 @@ def test_an_unknown_error_is_a_doubt_until_the_bus_confirms_it(host, serve):
     assert "GPU 4: the driver says: Unknown Error" in agent.run("check", expect=2).stdout
     write(host.root / "sys/bus/pci/devices" / nvidia.addresses[4] / "config", b"\xff" * 64)
     settles(lambda: agent.rules(4), ["gpu_lost"])
+
+
+@pytest.mark.parametrize("status", [1, 10, 17])
+def test_a_gpu_on_which_every_call_fails_is_not_healthy_for_long(host, serve, status):
+    nvidia = Nvidia(host)
+    agent = serve(health={"hang_timeout": "2s"}).ready()
+    nvidia.set(4, fail=status)
+    settles(agent.healths, all_healthy_but(4))
+    assert f"NVML error {status}" in agent.gpu(4)["faults"][0]["detail"]
+
+
+@pytest.mark.parametrize("trouble", [{"fail": GPU_IS_LOST}, {"hang": "all"}])
+def test_without_sysfs_a_gpu_that_cannot_be_opened_is_a_doubt_and_hides_no_other(host, trouble):
+    Nvidia(host, sysfs=False).set(3, **trouble)
+    status = host.status()
+    assert (len(status["gpus"]), status["outcome"]) == (7, "unknown")
+    assert "cannot open the driver's GPU 4" in status["summary"]
+
+
+def test_an_event_wait_that_always_fails_does_not_make_us_sample_without_a_pause(host, serve):
+    nvidia = Nvidia(host, ["h100"] * 2)
+    nvidia.set(0, events_fail=1)
+    agent = serve(interval="5m").ready(2)
+    for temperature in range(50, 60):  # GPU 1's events mark the time.
+        nvidia.gpus[0]["temperature"] = temperature
+        nvidia.signal(1, 31, temperature=temperature)
+        settles(lambda: agent.gpu(1)["temperature_celsius"], temperature)
+    assert agent.gpu(0)["temperature_celsius"] < 55

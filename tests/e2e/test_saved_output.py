@@ -110,6 +110,6 @@ def test_several_files_are_one_node_even_with_their_uuids_blanked(scratch):
     assert [gpu["health"] for gpu in status(scratch / "a", scratch / "b")["gpus"]] == ["unhealthy", "healthy"]
 
 
-def test_a_lost_gpu_in_piped_output_is_lost():
-    result = gputend("check", "--from", "/dev/stdin", input=smi_xml(OTHER).replace("41 C", "GPU is lost"), expect=1)
-    assert "gpu_lost" in result.stdout
+@pytest.mark.parametrize(("error", "status"), [("GPU is lost", 1), ("[GPU requires reset]", 1), ("Unknown Error", 2)])
+def test_a_dead_gpu_in_piped_output_is_not_healthy(error, status):
+    gputend("check", "--from", "/dev/stdin", input=smi_xml(OTHER).replace("41 C", error), expect=status)

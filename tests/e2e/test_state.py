@@ -1,7 +1,12 @@
 """What outlives the agent."""
 
+import os
+import random
 import sqlite3
+import subprocess
 from contextlib import closing
+
+import pytest
 
 from harness import ROOT, settles, until, write
 from harness.agent import all_healthy_but
@@ -47,6 +52,7 @@ def test_indices_stay_with_their_slots_when_a_neighbour_dies(host, serve):
     agent.stop()
     nvidia.remove(1)
     host.reboot()
+    assert "does not list the GPU at 0000:2a:00.0" in host.run("check", "--state-dir", agent.state_dir, expect=2).stdout
     settles(agent.start().healths, all_healthy_but(1))
     assert [gpu["uuid"] for gpu in agent.status()["gpus"]] == nvidia.uuids
 
@@ -131,4 +137,71 @@ def test_a_database_in_format_1_opens_whole(host, serve, scratch):
     agent = serve().ready()
     until(lambda: agent.gpu(10)["faults"][0]["since"] == "2026-01-01T00:00:00Z")
     assert [agent.gpu(index)["health"] for index in (10, 11, 12)] == ["unhealthy", "healthy", "unhealthy"]
-    assert agent.gpu(12)["temperature_celsius"] == 50
+    assert (agent.gpu(12)["temperature_celsius"], agent.gpu(10)["faults"][0]["held_by"]) == (50, ["team/trainer"])
+    assert [fault["subject"] for fault in agent.status()["faults"]] == ["20034"]
+    assert [(event["count"], event["processes"]) for event in agent.events()] == [(5, [{"pid": 42, "name": "python"}])]
+
+
+@pytest.fixture
+def small_disk(scratch):
+    if os.geteuid() != 0:
+        pytest.skip("mounting a file system needs root")
+    path = scratch / "agent/state"
+    path.mkdir(parents=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", path], check=True)
+    yield path
+    subprocess.run(["umount", "--lazy", path], check=True)
+
+
+def test_a_full_disk_is_reported_and_stops_nothing(host, small_disk, serve):
+    nvidia = Nvidia(host)
+    agent = serve().ready()
+    with pytest.raises(OSError, match="No space"):
+        (small_disk / "filler").write_bytes(bytes(3 << 20))
+    nvidia.set_uncorrectable(0, 1)
+    settles(agent.healths, all_healthy_but(0))
+    assert "full" in agent.problems()["state"]
+    (small_disk / "filler").unlink()
+    settles(agent.problems, {})
+    nvidia.set(0, ecc_uncorrected=None)
+    assert restart(agent).healths() == all_healthy_but(0)
+
+
+def test_a_read_only_disk_is_reported_and_its_faults_still_apply(host, small_disk, serve):
+    Nvidia(host)
+    agent = serve().ready()
+    agent.run("cordon", "--gpu", 3, "--reason", "smells of smoke")
+    agent.stop()
+    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+    assert agent.start().ready().healths() == all_healthy_but(3)
+    until(lambda: "faults will not outlive this agent" in agent.problems().get("state", ""))
+
+
+@pytest.mark.release_build
+def test_200_kills_at_random_moments_lose_no_fault_that_was_shown_and_replay_no_event(host, serve):
+    """Faults come from NVML's events, which no later reading repeats, and from the kernel log."""
+    nvidia = Nvidia(host)
+    agent = serve(health={"rules": {"relapsing": {"severity": "ignore"}}})
+    chance, shown, logged = random.Random(200), set(), 0
+    codes = [46, 62, 64, 74, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158]
+
+    def faults():
+        return {(gpu["index"], fault["subject"]) for gpu in agent.status()["gpus"] for fault in gpu["faults"]}
+
+    for _ in range(200):
+        agent.ready()
+        assert shown <= faults()
+        gpu = chance.randrange(8)
+        if chance.random() < 0.2:
+            agent.run("clear", "--gpu", gpu)
+            shown = {fault for fault in shown if fault[0] != gpu}
+            assert gpu not in dict(faults())
+        nvidia.signal(gpu, chance.choice(codes))
+        nvidia.log_xid(chance.randrange(8), 31)
+        logged += 1
+        for _ in range(chance.randrange(8)):  # So that the kill falls before, during or after the write.
+            shown |= faults()
+        agent.kill()
+        agent.start()
+    assert len(shown) >= 10 and shown <= faults()
+    settles(lambda: sum(event["count"] for event in agent.events() if event["code"] == 31), logged)

@@ -1,5 +1,6 @@
 // A stand-in for libnvidia-ml.so.1, compiled against the real nvml.h. A GPU lacks whatever its state lacks.
 // The keys "hang" and "crash" name a function, or "all"; "fail" is a status for every call.
+#include <fcntl.h>
 #include <nvml.h>
 
 #include <csignal>
@@ -94,6 +95,8 @@ nvmlReturn_t list_processes(const char* function, nvmlDevice_t device, const cha
 
 nvmlReturn_t nvmlInit_v2() { return misbehave("driver.", __func__); }
 
+nvmlReturn_t nvmlInitWithFlags(unsigned /*flags*/) { return misbehave("driver.", __func__); }
+
 const char* nvmlErrorString(nvmlReturn_t status) {
   switch (status) {
     case NVML_ERROR_DRIVER_NOT_LOADED:
@@ -115,6 +118,9 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) { return answer(__func__, "d
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
   const auto status = answer(__func__, prefix(handle(index + 1)), "pci");
   if (status == NVML_SUCCESS) *device = handle(index + 1);
+  // As the real library does, so that a test can see which GPUs a process holds.
+  if (const auto node = lookup(to_string(index) + ".node"); node && status == NVML_SUCCESS)
+    ::open(node->c_str(), O_RDONLY);
   return status == NVML_ERROR_NOT_SUPPORTED ? NVML_ERROR_INVALID_ARGUMENT : status;
 }
 
@@ -215,6 +221,15 @@ nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t d, unsigned* corrected, unsi
   NUMBERS("remapped_rows", corrected, uncorrected, pending, failed);
 }
 
+nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t d, nvmlEccSramErrorStatus_t* s) {
+  if (s->version != nvmlEccSramErrorStatus_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  NUMBERS("sram_exceeded", &s->bThresholdExceeded);
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t d, nvmlGpuFabricInfo_t* f) {
+  NUMBERS("fabric", &f->state, &f->status);
+}
+
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t d, unsigned link, nvmlEnableState_t* active) {
   if (link >= NVML_NVLINK_MAX_LINKS) return NVML_ERROR_INVALID_ARGUMENT;
   NUMBERS("link" + to_string(link), active);
@@ -271,6 +286,7 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t d, Wide types, nvmlEventSet_t
 
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* data, unsigned timeout) {
   const auto owner = prefix(set->device);
+  if (lookup(owner + "events_fail")) return NVML_ERROR_UNKNOWN;
   const auto deliver = [&] {
     const auto events = pairs(owner + "events");
     while (set->delivered < events.size()) {

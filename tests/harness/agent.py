@@ -91,6 +91,9 @@ class Agent:
     def status(self):
         return json.loads(self.request("GET", "/api/v1/status")[1])
 
+    def events(self):
+        return json.loads(self.request("GET", "/api/v1/events")[1])["events"]
+
     def gpu(self, index):
         found = [gpu for gpu in self.status()["gpus"] if gpu["index"] == index]
         assert found, f"there is no GPU {index}"

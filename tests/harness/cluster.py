@@ -27,7 +27,7 @@ class Cluster:
         """Stand-ins in the lab's private /dev for those that the host has."""
         for path in (host.root / "dev").rglob("*"):
             node = "/dev" / path.relative_to(host.root / "dev")
-            if path.is_file() and not node.exists():
+            if path.is_file() and path != host.log and not node.exists():
                 node.parent.mkdir(exist_ok=True)
                 os.mknod(node, stat.S_IFCHR | 0o666, os.makedev(1, 3))
 
@@ -41,13 +41,33 @@ class Cluster:
     def gpu_labels(self):
         return {key: value for key, value in self.node()["metadata"]["labels"].items() if "gpu" in key}
 
+    def healthy_at_kubelet(self, resource):
+        """From the kubelet's own record, which needs no API server."""
+        checkpoint = Path("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint")
+        return json.loads(checkpoint.read_text())["Data"]["RegisteredDevices"][resource]
+
+    def condition(self):
+        found = [entry for entry in self.node()["status"]["conditions"] if entry["type"] == "GPUHealthy"]
+        assert found
+        return found[0]
+
+    def taints(self):
+        return sorted(taint["key"] for taint in self.node()["spec"].get("taints", []))
+
+    def events(self):
+        items = json.loads(kubectl("get", "events", "--field-selector=source=gputend", "-o", "json"))["items"]
+        return sorted((item["reason"], item["message"]) for item in items)
+
+    def pod_names(self):
+        return set(kubectl("get", "pods", "-o", "jsonpath={.items[*].metadata.name}").split())
+
     def submit(self, resource, count=1):
         self.pods += 1
         name = f"pod-{os.getpid()}-{self.pods}"
         container = {"name": "main", "image": "lab/busybox:1", "imagePullPolicy": "Never"}
         container["resources"] = {"limits": {resource: count}}
         spec = {"containers": [container], "terminationGracePeriodSeconds": 0, "automountServiceAccountToken": False}
-        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"pod": name}}, "spec": spec}
         kubectl("create", "-f", "-", stdin=json.dumps(pod))
         return name
 

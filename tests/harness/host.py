@@ -14,6 +14,7 @@ class Host:
         self.driver_root = root / "run/nvidia/driver"
         self.environment = {key: value for key, value in os.environ.items() if not key.startswith("GPUTEND_")}
         (root / "dev").mkdir(parents=True)
+        self.log = root / "dev/kmsg"
         self.reboot()
 
     @property
@@ -22,6 +23,12 @@ class Host:
 
     def reboot(self):
         write(self.root / "proc/sys/kernel/random/boot_id", uuid.uuid4())
+        write(self.log, b"")
+
+    def printk(self, *messages):
+        """Into this fake host's log, which is a plain file."""
+        with self.log.open("a") as log:
+            log.writelines(f"4,0,0,-;{message}\n" for message in messages)
 
     def add_pci_device(self, address, vendor, driver, numa):
         device = self.root / "sys/bus/pci/devices" / address
@@ -33,11 +40,13 @@ class Host:
     def bind(self, address, driver):
         """To another driver or, with None, to none."""
         drivers = self.root / "sys/bus/pci/drivers"
-        for link in drivers.glob(f"*/{address}"):
-            link.unlink()
+        own_link = drivers.with_name("devices") / address / "driver"
+        for link in [*drivers.glob(f"*/{address}"), own_link]:
+            link.unlink(missing_ok=True)
         if driver:
             (drivers / driver).mkdir(parents=True, exist_ok=True)
             (drivers / driver / address).symlink_to(f"../../devices/{address}")
+            own_link.symlink_to(f"../../drivers/{driver}")
 
     def add_device_node(self, name):
         write(self.root / "dev" / name, b"")

@@ -146,9 +146,16 @@ class Nvidia:
     def set_uncorrectable(self, index, count):
         self.set(index, ecc_uncorrected=count)
 
+    def log_xid(self, index, code, text="Ch 00000008"):
+        self.host.printk(f"NVRM: Xid (PCI:{self.addresses[index][:-2]}): {code}, pid=4242, name=python3, {text}")
+
+    def unlist(self, index):
+        """The card stays on the bus, and NVML no longer counts it."""
+        self.gpus[index] = None
+        self.save()
+
     def remove(self, index):
         """Takes the card out of the machine."""
-        self.gpus[index] = None
         self.host.bind(self.addresses[index], None)
         shutil.rmtree(self.host.root / "sys/bus/pci/devices" / self.addresses[index], ignore_errors=True)
-        self.save()
+        self.unlist(index)

@@ -1,0 +1,57 @@
+#include "cli/config_watcher.h"
+
+#include <sys/stat.h>
+
+#include <utility>
+
+#include "base/log.h"
+#include "cli/wiring.h"
+
+namespace gputend::cli {
+
+using namespace std::chrono_literals;
+
+// Through the links, which is how a mounted ConfigMap changes.
+std::string ConfigWatcher::stamp(const NodeOptions& options) {
+  std::string text;
+  for (const auto& file : {options.config_path(), Path(options.amd_metrics_config)}) {
+    struct stat status{};
+    if (::stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
+      text += fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                          status.st_ctim.tv_nsec);
+    }
+    text += ';';
+  }
+  return text;
+}
+
+ConfigWatcher::ConfigWatcher(const NodeOptions& options, std::string stamp, AgentApi& agent,
+                             std::function<void(const Config&)> apply)
+    : options_(options), agent_(agent), apply_(std::move(apply)), loaded_(std::move(stamp)) {
+  worker_.start([this](const std::stop_token&) { return step(); });
+}
+
+void ConfigWatcher::reload() {
+  forced_ = true;
+  worker_.wake();
+}
+
+Duration ConfigWatcher::step() {
+  const auto current = stamp(options_);
+  if (!forced_.exchange(false)) {
+    if (current == loaded_) return 5s;
+    // An editor empties a file before it writes it, and an empty file is a valid one.
+    if (std::exchange(seen_, current) != current) return 500ms;
+  }
+  loaded_ = current;
+  const auto config = read_config(options_);
+  if (config) {
+    apply_(*config);
+    log::info("the configuration was read again");
+  }
+  agent_.report_problem(
+      "config", config ? "" : config.error().message + "; the last good configuration stays in force");
+  return 5s;
+}
+
+}  // namespace gputend::cli

@@ -1,0 +1,33 @@
+#include "cli/outlets.h"
+
+#include "base/process.h"
+#include "kubernetes/cluster.h"
+
+namespace gputend::cli {
+
+Outlets::Outlets(AgentApi& agent, const NodeOptions& options, std::optional<NodeAccess> access,
+                 const Config& config)
+    : agent_(agent), options_(options), access_(std::move(access)) {
+  configure(config);
+}
+
+void Outlets::configure(const Config& config) {
+  if (!config_ || config_->amd_health_socket != config.amd_health_socket) {
+    health_sockets_.emplace(agent_, options_.socket_path(), config.amd_health_socket);
+  }
+  if (!config_ || config_->kubernetes != config.kubernetes) {
+    const auto& socket = config.kubernetes.pod_resources_socket;
+    if (access_) {
+      plugins_.clear();
+      for (const auto vendor : values_of<Vendor>()) plugins_.emplace_back(agent_, vendor, config.kubernetes);
+      workloads_.emplace(agent_, socket);
+      node_writer_.emplace(agent_, *access_, socket);
+    }
+    actor_.emplace(agent_, access_ ? kubernetes::make_cluster(*access_, socket) : nullptr,
+                   access_ ? access_->name : host_name(), config.actions);
+  }
+  actor_.value().configure(config.actions);
+  config_ = config;
+}
+
+}  // namespace gputend::cli

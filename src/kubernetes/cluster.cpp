@@ -1,0 +1,151 @@
+#include "kubernetes/cluster.h"
+
+#include "kubernetes/api_client.h"
+#include "kubernetes/kubelet.h"
+
+namespace gputend::kubernetes {
+namespace {
+
+constexpr const char* kTaint = "gputend/unhealthy";
+constexpr const char* kLeaseLabel = "gputend/lease";
+
+// Leases are stamped in microseconds.
+std::string lease_time(WallTime time) {
+  auto text = format_time(time);
+  return text.insert(text.size() - 1, ".000000");
+}
+
+// A merge patch that names the version it was made from fails if the object has changed since.
+Json if_unchanged(const Json& object, const Json& spec) {
+  return {{"metadata", {{"resourceVersion", object.at("metadata").at("resourceVersion")}}}, {"spec", spec}};
+}
+
+class Cluster final : public ClusterApi {
+ public:
+  Cluster(NodeAccess node, Path socket)
+      : node_(std::move(node)), socket_(std::move(socket)), api_(node_.kubeconfig) {}
+
+  void stop_on(std::stop_token stop) override { api_.stop_on(std::move(stop)); }
+  Duration retry_delay() override { return api_.retry_delay(); }
+  Result<Workloads> workloads(const Snapshot& snapshot) override { return list_workloads(socket_, snapshot); }
+
+  Result<bool> take_turn(const ActionSettings& settings) override {
+    return guarded<bool>([&]() -> Result<bool> {
+      const auto leases = list_leases(settings);
+      GPUTEND_TRY(leases);
+      const auto now = wall_now();
+      const Json ours = {{"holderIdentity", node_.name},
+                         {"leaseDurationSeconds", settings.lease_duration / std::chrono::seconds(1)},
+                         {"renewTime", lease_time(now)}};
+      // Ours if we have one, and otherwise the first that is free.
+      auto chosen = std::ranges::find_if(
+          *leases, [&](const auto& entry) { return holder(entry.second) == node_.name; });
+      if (chosen == leases->end())
+        chosen = std::ranges::find_if(*leases, [&](const auto& entry) { return is_free(entry.second, now); });
+      if (chosen == leases->end()) {
+        api_.note_refusal();
+        return false;
+      }
+      const auto& [name, lease] = *chosen;
+      const auto written =
+          lease.is_null() ? api_.post(leases_path(settings),
+                                      {{"metadata", {{"name", name}, {"labels", {{kLeaseLabel, "actions"}}}}},
+                                       {"spec", ours}})
+                          : api_.merge_patch(leases_path(settings) + "/" + name, if_unchanged(lease, ours));
+      if (!written && written.error().code == kConflict) return false;
+      GPUTEND_TRY(written);
+      return true;
+    });
+  }
+
+  Result<> end_turn(const ActionSettings& settings) override {
+    return guarded<void>([&]() -> Result<> {
+      const auto leases = list_leases(settings);
+      GPUTEND_TRY(leases);
+      for (const auto& [name, lease] : *leases) {
+        if (holder(lease) != node_.name) continue;
+        GPUTEND_TRY(api_.merge_patch(leases_path(settings) + "/" + name,
+                                     if_unchanged(lease, {{"holderIdentity", nullptr}})));
+      }
+      return {};
+    });
+  }
+
+  Result<bool> set_taint(bool tainted) override {
+    return guarded<bool>([&]() -> Result<bool> {
+      const auto node = api_.get(node_.path());
+      GPUTEND_TRY(node);
+      // A patch replaces the whole list.
+      const auto before = node->at("spec").value("taints", Json::array());
+      auto taints = Json::array();
+      for (const auto& taint : before) {
+        if (taint.at("key") != kTaint) taints.push_back(taint);
+      }
+      if ((taints.size() != before.size()) == tainted) return false;
+      if (tainted) taints.push_back({{"key", kTaint}, {"value", "true"}, {"effect", "NoSchedule"}});
+      GPUTEND_TRY(api_.merge_patch(node_.path(), if_unchanged(*node, {{"taints", taints}})));
+      return true;
+    });
+  }
+
+  Result<> evict(const Workload& workload) override {
+    const auto path = fmt::format("/api/v1/namespaces/{}/pods/{}", workload.pod_namespace, workload.pod);
+    const auto reply = api_.post(
+        path + "/eviction", {{"apiVersion", "policy/v1"},
+                             {"kind", "Eviction"},
+                             {"metadata", {{"name", workload.pod}, {"namespace", workload.pod_namespace}}}});
+    if (!reply && reply.error().code != kNotFound) return Failure(reply.error());
+    return {};
+  }
+
+ private:
+  template <class T>
+  static Result<T> guarded(const std::function<Result<T>()>& body) {
+    try {
+      return body();
+    } catch (const Json::exception& error) {
+      return fail("cannot read the API server's answer: {}", error.what());
+    }
+  }
+
+  static std::string leases_path(const ActionSettings& settings) {
+    return fmt::format("/apis/coordination.k8s.io/v1/namespaces/{}/leases", settings.lease_namespace);
+  }
+
+  static std::string holder(const Json& lease) {
+    return lease.is_null() ? "" : lease.at("spec").value("holderIdentity", "");
+  }
+
+  // Times in one format and zone compare as text.
+  static bool is_free(const Json& lease, WallTime now) {
+    if (holder(lease).empty()) return true;
+    const auto& spec = lease.at("spec");
+    return spec.value("renewTime", "") <
+           lease_time(now - std::chrono::seconds(spec.value("leaseDurationSeconds", 0)));
+  }
+
+  // One for each turn, null where it does not exist yet.
+  Result<std::map<std::string, Json>> list_leases(const ActionSettings& settings) {
+    const auto list = api_.get(leases_path(settings) + "?labelSelector=gputend%2Flease%3Dactions");
+    GPUTEND_TRY(list);
+    std::map<std::string, Json> leases;
+    for (int turn = 0; turn < settings.max_nodes; ++turn) leases[fmt::format("gputend-action-{}", turn)];
+    for (const auto& lease : list->at("items")) {
+      const auto found = leases.find(lease.at("metadata").at("name").get<std::string>());
+      if (found != leases.end()) found->second = lease;
+    }
+    return leases;
+  }
+
+  NodeAccess node_;
+  Path socket_;
+  ApiClient api_;
+};
+
+}  // namespace
+
+std::unique_ptr<ClusterApi> make_cluster(const NodeAccess& node, const Path& pod_resources_socket) {
+  return std::make_unique<Cluster>(node, pod_resources_socket);
+}
+
+}  // namespace gputend::kubernetes

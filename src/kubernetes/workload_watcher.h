@@ -1,0 +1,27 @@
+#pragma once
+
+#include "agent/agent_api.h"
+#include "base/files.h"
+#include "base/worker.h"
+
+namespace gputend::kubernetes {
+
+// Tells the agent who holds which GPU. The kubelet has no watch, so it is asked now and then, and whenever a
+// verdict changes. While it does not answer, its last answer stands.
+class WorkloadWatcher {
+ public:
+  WorkloadWatcher(AgentApi& agent, Path pod_resources_socket);
+
+ private:
+  Duration step();
+
+  AgentApi& agent_;
+  Path socket_;
+  std::optional<Workloads> last_;
+  int failures_ = 0;
+  Instant next_call_;
+  Worker worker_;
+  AgentApi::Subscription subscription_;
+};
+
+}  // namespace gputend::kubernetes

@@ -1,0 +1,232 @@
+"""Faults and false alarms, from the driver's boundary to `status`. The rules that take time are unit tests."""
+
+import pytest
+
+from harness import settles, until, write
+from harness.agent import all_healthy_but
+from harness.amd import Amd, gpu_metrics_1_7
+from harness.nvidia import DRIVER_NOT_LOADED, Nvidia
+
+QUICK = {"hang_timeout": "1s"}
+
+
+def verdict(agent, index=0):
+    return [(fault["rule"], fault["severity"], fault["action"]) for fault in agent.gpu(index)["faults"]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "fault"),
+    [
+        ("h100", {"remapped_rows": "2 1 1 0"}, ("memory_repair_pending", "unhealthy", "reset")),
+        ("h100", {"remapped_rows": "2 0 1 0"}, ("memory_repair_pending", "degraded", "reset")),
+        ("h100", {"remapped_rows": "2 9 0 1"}, ("memory_repair_failed", "unhealthy", "replace")),
+        ("h100", {"remapped_rows": "0 512 0 0"}, ("remapped_rows", "unhealthy", "replace")),
+        ("v100", {"field31": 1}, ("memory_repair_pending", "unhealthy", "reset")),
+        ("v100", {"field29": 61}, ("retired_pages", "unhealthy", "replace")),
+        ("v100", {"field59": 1000}, ("link_errors", "degraded", "inspect")),
+        ("h100", {"sram_exceeded": 1}, ("sram_errors", "unhealthy", "replace")),
+        ("h100", {"field230": 2}, ("recovery_action", "unhealthy", "reboot")),
+        ("h100", {"ecc_corrected": 5000}, ("ecc_storm", "degraded", "none")),
+        ("h100", {"field82": 93}, ("temperature_high", "degraded", "inspect")),
+        ("h100", {"throttle": 0x88}, ("power_brake", "degraded", "inspect")),
+        ("h100", {"throttle": 0x48}, ("hardware_slowdown", "degraded", "inspect")),
+        ("h100", {"pcie_replays": 200}, ("pcie_replays", "degraded", "inspect")),
+        ("h100", {"pcie_width": 8, "pcie_gen": 5}, ("pcie_link_narrow", "degraded", "inspect")),
+        ("h100", {"link5": 0}, ("link_down", "unhealthy", "reset")),
+        ("h100", {"fabric": "2 0"}, ("fabric_not_ready", "unhealthy", "inspect")),
+    ],
+    ids=lambda value: value[0] if isinstance(value, tuple) else "",
+)
+def test_a_fault_that_nvml_shows(host, serve, kind, change, fault):
+    nvidia = Nvidia(host, [kind])
+    agent = serve(interval="50ms", health={"rules": {"fabric_not_ready": {"threshold": 0}}}).ready(1)
+    assert verdict(agent) == []
+    nvidia.set(0, **change)
+    settles(lambda: verdict(agent), [fault])
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "fault"),
+    [
+        ("ras/aca_mpio", "ue: 1\nce: 0\nde: 0", ("ecc_uncorrectable", "unhealthy", "reset")),
+        ("ras/gpu_vram_bad_pages", "0x1 : 0x1000 : F", ("memory_repair_failed", "unhealthy", "replace")),
+        ("ras/gpu_vram_bad_pages", "0x1 : 0x1000 : R\n" * 300, ("bad_pages", "degraded", "replace")),
+        ("aer_dev_fatal", "TOTAL_ERR_FATAL 1", ("pcie_fatal", "unhealthy", "reboot")),
+        ("aer_dev_nonfatal", "TOTAL_ERR_NONFATAL 1", ("pcie_nonfatal", "degraded", "inspect")),
+        ("gpu_metrics", gpu_metrics_1_7(40, (0, 1, 1, 0, 1, 1, 1, 1)), ("link_down", "unhealthy", "reset")),
+        ("gpu_metrics", gpu_metrics_1_7(98), ("temperature_high", "degraded", "inspect")),
+    ],
+    ids=lambda value: value[0] if isinstance(value, tuple) else "",
+)
+def test_a_fault_that_amdgpu_shows(host, serve, file, content, fault):
+    amd = Amd(host, 1)
+    agent = serve(interval="50ms").ready(1)
+    assert verdict(agent) == []
+    amd.set(0, file, content)
+    settles(lambda: verdict(agent), [fault])
+
+
+def test_status_and_metrics_say_what_since_when_and_what_to_do(host, serve):
+    Nvidia(host).log_xid(1, 119, "Timeout after 6s")
+    agent = serve()
+    (fault,) = until(lambda: agent.gpu(1)["faults"])
+    assert (
+        f"GPU 1 (serial 1650000000001): xid, unhealthy since {fault['since']}\n"
+        "  Xid 119: the GSP timed out or failed (Timeout after 6s)\n"
+        "  next: stop the GPU's work and reset it"
+    ) in agent.run("status").stdout
+    assert list(agent.series("gputend_gpu_fault_since_timestamp_seconds", "detail")) == [fault["detail"]]
+
+
+@pytest.mark.parametrize(("celsius", "health"), [(60, "healthy"), (87, "degraded"), (90, "unhealthy")])
+def test_a_temperature_drill_is_held_to_the_gpus_limits(serve, celsius, health):
+    agent = serve("--simulate", "hgx-h100")
+    agent.run("inject", "--gpu", 0, "--temperature", celsius)
+    assert (agent.gpu(0)["health"], agent.gpu(0)["temperature_celsius"], agent.gpu(0)["drill"]) == (
+        health,
+        celsius,
+        True,
+    )
+
+
+def test_a_gpu_on_the_bus_that_the_driver_never_listed_is_missed(host, serve):
+    nvidia = Nvidia(host)
+    nvidia.unlist(2)
+    nvidia.unlist(5)
+    host.bind(nvidia.addresses[5], None)
+    agent = serve(health=QUICK)
+    settles(agent.healths, all_healthy_but(2, 5))
+    assert (agent.rules(2), agent.gpu(3)["uuid"]) == (["gpu_missing"], nvidia.uuids[3])
+
+
+class TestFieldReports:
+    """What went wrong for users of other tools. A hung call is in test_bad_drivers.py, labels in tests/cluster."""
+
+    def test_ecc_that_rises_without_an_xid_withdraws_and_a_restart_does_not_return_it(self, host, serve):
+        nvidia = Nvidia(host)
+        agent = serve().ready()
+        nvidia.set_uncorrectable(0, 1)
+        settles(agent.healths, all_healthy_but(0))
+        agent.kill()
+        assert agent.start().healths() == all_healthy_but(0)
+
+    @pytest.mark.parametrize(("code", "health"), [(63, "degraded"), (69, "healthy")])
+    def test_a_passing_xid_is_reported_and_the_gpu_stays_on_offer(self, host, serve, code, health):
+        nvidia = Nvidia(host)
+        agent = serve().ready()
+        nvidia.signal(0, code)
+        until(agent.events)
+        assert agent.gpu(0)["health"] == health
+        agent.run("check")
+
+    def test_an_xid_48_takes_everything_that_is_carved_from_the_gpu(self, host, serve):
+        nvidia = Nvidia(host, ["h100-mig"])
+        agent = serve().ready(1)
+        nvidia.signal(0, 48)
+        settles(lambda: (agent.healths(), len(agent.gpu(0)["partitions"])), (["unhealthy"], 2))
+
+    def test_xids_have_a_counter_for_each_code_apart_from_health(self, host, serve):
+        nvidia = Nvidia(host)
+        agent = serve().ready()
+        nvidia.signal(0, 31, 31)
+        settles(lambda: agent.series("gputend_gpu_xid_events_total", "code"), {"31": 2})
+        assert agent.series("gputend_gpu_healthy")["0"] == 1
+
+    def test_of_many_xids_in_one_interval_all_count_and_the_worst_decides(self, host, serve):
+        nvidia = Nvidia(host)
+        agent = serve(interval="5m").ready()
+        nvidia.signal(0, 62, *[45] * 200)
+        settles(lambda: agent.series("gputend_gpu_xid_events_total", "code"), {"62": 1, "45": 200})
+        assert verdict(agent) == [("xid", "unhealthy", "reset")]
+
+    @pytest.mark.release_build
+    def test_an_xid_79_from_before_the_start_is_found_and_its_repeats_are_merged(self, host, serve):
+        Nvidia(host)
+        host.printk(*["NVRM: Xid (PCI:0000:1a:00): 79, GPU has fallen off the bus."] * 800_000)
+        agent = serve()
+        settles(lambda: [(event["code"], event["count"]) for event in agent.events()], [(79, 800_000)])
+        assert verdict(agent) == [("xid", "unhealthy", "reboot")]
+
+    def test_an_old_fatal_record_is_explained_and_clear_holds_until_the_count_rises(self, host, serve):
+        amd = Amd(host, 1)
+        amd.set(0, "ras/event_state", "current seqno: 3\nFatal Error: count:1, last_seqno:3")
+        agent = serve(interval="50ms").ready(1)
+        (fault,) = agent.gpu(0)["faults"]
+        assert (fault["rule"], fault["detail"]) == ("fatal_error", "1 fatal RAS event (threshold 0)")
+        assert agent.run("clear", "--gpu", 0).stdout == f"GPU 0 is healthy\n  cleared fatal_error: {fault['detail']}\n"
+        agent.kill()
+        assert agent.start().ready(1).healths() == ["healthy"]
+        amd.set(0, "ras/event_state", "Fatal Error: count:2, last_seqno:4")
+        settles(agent.healths, ["unhealthy"])
+
+
+class TestNothingIsWithdrawnFor:
+    def test_a_replaced_card(self, host, serve):
+        nvidia = Nvidia(host)
+        nvidia.set(0, remapped_rows="0 9 0 1")
+        agent = serve().ready()
+        assert agent.healths() == all_healthy_but(0)
+        agent.stop()
+        host.reboot()
+        nvidia.set(0, uuid="GPU-new", remapped_rows=None)
+        assert (agent.start().ready().healths(), agent.gpu(0)["uuid"]) == (all_healthy_but(), "GPU-new")
+
+    @pytest.mark.parametrize("count", [1, 8])
+    def test_cards_bound_to_vfio(self, host, serve, count):
+        amd = Amd(host)
+        agent = serve(health=QUICK).ready()
+        for address in amd.addresses[:count]:
+            host.bind(address, "vfio-pci")
+        for node in amd.nodes.iterdir() if count == 8 else []:
+            (node / "properties").unlink()
+        settles(lambda: (agent.healths(), agent.status()["faults"]), (["healthy"] * (8 - count), []))
+
+    def test_a_card_that_was_bound_to_vfio_all_along(self, host):
+        nvidia = Nvidia(host)
+        nvidia.unlist(0)
+        host.bind(nvidia.addresses[0], "vfio-pci")
+        assert host.run("check").stdout == "OK: 7 GPUs healthy\n"
+
+    def test_a_display_chip_of_the_other_vendors(self, host):
+        Nvidia(host)
+        host.add_pci_device("0000:03:00.0", "0x1002", "radeon", 0)
+        host.run("check")
+
+    def test_a_driver_that_is_still_loading(self, host, serve):
+        nvidia = Nvidia(host)
+        agent = serve(health=QUICK).ready()
+        agent.stop()
+        host.reboot()
+        nvidia.set_driver(fail=DRIVER_NOT_LOADED)
+        agent.start()
+        until(lambda: "Driver Not Loaded" in agent.log)
+        nvidia.set_driver(fail=None)
+        assert agent.ready().healths() == all_healthy_but()
+        assert "unhealthy" not in agent.log
+
+    def test_nvlink_ports_with_no_bridge(self, host, serve):
+        nvidia = Nvidia(host, ["v100"] * 6)
+        for index in (4, 5):
+            nvidia.set(index, **{f"link{link}": 0 for link in range(6)})
+        assert serve(health={"rules": {"link_down": {"threshold": 0}}}).ready(6).healths() == ["healthy"] * 6
+
+    def test_an_idle_links_lower_speed_or_a_lifetime_count(self, host):
+        Nvidia(host, ["h100"]).set(0, pcie_gen=1, pcie_width=8, utilization="0 0", lifetime_ecc_uncorrected=7627)
+        assert host.run("check").stdout == "OK: 1 GPU healthy\n"
+
+    def test_an_old_xid_that_a_reset_has_since_cured(self, host):
+        nvidia = Nvidia(host)
+        nvidia.log_xid(0, 79)
+        host.printk("NVRM: loading NVIDIA UNIX x86_64 Kernel Module  550.163.01")
+        nvidia.set(1, field230=0)  # The driver asks for nothing.
+        nvidia.log_xid(1, 119)
+        nvidia.log_xid(2, 48)  # Its count of uncorrectable errors is back at 0.
+        nvidia.log_xid(3, 120)
+        nvidia.log_xid(3, 154, "GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)")
+        nvidia.log_xid(7, 119)  # Nothing shows that this one was cured.
+        assert [gpu["health"] for gpu in host.status()["gpus"]] == all_healthy_but(7)
+
+    def test_an_xid_of_an_earlier_boot_in_a_saved_log(self, host, scratch):
+        Nvidia(host)
+        write(scratch / "kern.log", "kernel: NVRM: Xid (PCI:0000:1a:00): 79, x\nkernel: Linux version 6.1.0")
+        host.run("check", "--kernel-log", scratch / "kern.log")

@@ -1,0 +1,109 @@
+"""The site's command, outside Kubernetes."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from harness import settles, until, write
+from harness.agent import all_healthy_but
+from harness.nvidia import DRIVER_NOT_LOADED, Nvidia
+
+
+@pytest.fixture
+def nvidia(host):
+    return Nvidia(host)
+
+
+@pytest.fixture
+def calls(scratch):
+    """What the command has been given, in order."""
+    write(scratch / "calls", b"")
+    return lambda: [json.loads(line) for line in (scratch / "calls").read_text().splitlines()]
+
+
+@pytest.fixture
+def acting(scratch, calls):
+    write(scratch / "command", f'#!/bin/sh\necho "$1" >{scratch}/argument\ncat >>{scratch}/calls')
+    (scratch / "command").chmod(0o755)
+    return {"command": "on", "program": [str(scratch / "command"), "$(reboot); *"], "hold": "0s"}
+
+
+def outcomes(agent):
+    return agent.series("gputend_actions_total", "outcome")
+
+
+def test_it_gets_the_fault_once_however_often_the_agent_restarts(nvidia, serve, acting, calls, scratch):
+    agent = serve(actions=acting).ready()
+    nvidia.set_uncorrectable(1, 1)
+    settles(lambda: outcomes(agent), {"done": 1})
+    (call,) = calls()
+    assert (call["rule"], call["action"], call["injected"]) == ("ecc_uncorrectable", "reset", False)
+    assert [(gpu["index"], gpu["uuid"], gpu["serial"]) for gpu in call["gpus"]] == [
+        (1, nvidia.uuids[1], "1650000000001")
+    ]
+    assert (scratch / "argument").read_text() == "$(reboot); *\n"
+
+    agent.kill()
+    agent.start().ready()
+    nvidia.signal(7, 79)
+    settles(lambda: [call["rule"] for call in calls()], ["ecc_uncorrectable", "xid"])
+
+
+def test_it_never_runs_for_a_warning_a_drill_an_operator_or_a_missing_driver(nvidia, serve, acting, calls):
+    agent = serve(actions=acting, health={"hang_timeout": "1s"}).ready()
+    nvidia.signal(0, 63)
+    agent.run("inject", "--gpu", 1, "--lost")
+    agent.run("cordon", "--gpu", 2, "--reason", "mine")
+    agent.run("detach", "--gpu", 3)
+    agent.run("detach")
+    nvidia.set_driver(fail=DRIVER_NOT_LOADED)
+    agent.run("attach")
+    settles(lambda: [fault["rule"] for fault in agent.status()["faults"]], ["driver_unavailable"])
+    nvidia.set_driver(fail=None)
+    agent.ready(7)
+    nvidia.set_uncorrectable(7, 1)
+    settles(lambda: [call["gpus"][0]["index"] for call in calls()], [7])
+
+
+def test_a_drill_runs_it_when_asked(nvidia, serve, acting, calls):
+    serve(actions={**acting, "drills": True}).ready().run("inject", "--gpu", 1, "--temperature", 99)
+    settles(lambda: [(call["rule"], call["injected"]) for call in calls()], [("overheating", True)])
+
+
+def test_a_fault_that_ends_within_the_hold_is_not_acted_on(nvidia, serve, acting, calls):
+    agent = serve(actions={**acting, "hold": "5s"}).ready()
+    nvidia.set_uncorrectable(0, 1)
+    settles(agent.healths, all_healthy_but(0))
+    nvidia.set_uncorrectable(0, 0)
+    nvidia.set_uncorrectable(1, 1)
+    settles(lambda: [call["gpus"][0]["index"] for call in calls()], [1])
+
+
+def test_a_dry_run_only_says_what_it_would_do(nvidia, serve, acting, calls):
+    agent = serve(actions={**acting, "command": "dry-run"}).ready()
+    nvidia.set_uncorrectable(0, 1)
+    settles(lambda: outcomes(agent), {"dry-run": 1})
+    assert ("dry run: would run" in agent.log, calls()) == (True, [])
+
+
+def test_at_its_deadline_it_is_killed_with_its_children(nvidia, serve, acting, scratch):
+    program = ["/bin/sh", "-c", f"sleep 1000 & echo $! >{scratch}/pid; wait"]
+    agent = serve(actions={**acting, "program": program, "command_timeout": "1s"}).ready()
+    nvidia.set_uncorrectable(0, 1)
+    settles(lambda: outcomes(agent), {"failed": 1})
+    assert agent.problems()["command"] == "/bin/sh was killed after 1s"
+    until(lambda: not Path(f"/proc/{int((scratch / 'pid').read_text())}/fd/0").exists())
+
+
+def test_a_relapsing_gpu_does_not_reboot_the_node_for_ever(nvidia, host, serve, acting, calls):
+    nvidia.set_uncorrectable(0, 1)
+    agent = serve(actions=acting)
+    for count in (1, 2, 3, 3):
+        settles(lambda: len(calls()), count)
+        agent.ready().stop()
+        host.reboot()
+        agent.start()
+    agent.ready()
+    nvidia.signal(7, 79)
+    settles(lambda: [call["rule"] for call in calls()], ["ecc_uncorrectable"] * 2 + ["relapsing", "xid"])
