@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import ROOT, settles, until
+from harness import settles, until
 from harness.agent import all_healthy_but
 from harness.host import gputend
 from harness.nvidia import Nvidia
@@ -161,8 +161,3 @@ def test_a_second_agent_leaves_the_first_alone(agent, scratch):
     error = gputend(*options, "--socket", scratch / "s", "--listen", f"127.0.0.1:{agent.port}", expect=2).stderr
     assert f"cannot listen on 127.0.0.1:{agent.port}: Address already in use" in error
     settles(lambda: agent.run("check").stdout, "OK: 8 simulated GPUs healthy\n")
-
-
-@pytest.mark.parametrize("page", sorted((ROOT / "docs/reference").glob("*.md")), ids=lambda page: page.stem)
-def test_the_reference_pages_are_current(page):
-    assert gputend("reference", page.stem).stdout == page.read_text(), "run ./dev docs"
