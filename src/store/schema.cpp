@@ -20,6 +20,7 @@ CREATE TABLE faults (
   expires INTEGER, held_by TEXT NOT NULL, acted_on INTEGER NOT NULL);
 CREATE TABLE marks (owner TEXT PRIMARY KEY, withdrawn INTEGER NOT NULL, links_seen_up INTEGER NOT NULL, energy REAL);
 CREATE TABLE withdrawals (owner TEXT NOT NULL, time INTEGER NOT NULL);
+CREATE TABLE command_boots (boot_id TEXT PRIMARY KEY, time INTEGER NOT NULL);
 CREATE TABLE events (
   id INTEGER PRIMARY KEY, kind TEXT NOT NULL, pci TEXT NOT NULL, code INTEGER NOT NULL, action TEXT NOT NULL,
   count INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, text TEXT NOT NULL);
@@ -210,6 +211,10 @@ StoredState read(sql::Database& database) {
       if (key == "boot_id") state.node.boot_id = row.text();
       if (key == "log_cursor") state.events.log_cursor = row.text();
     });
+    database.run("SELECT * FROM command_boots", {}, [&](sql::Row row) {
+      auto& time = state.node.command_boots[row.text()];
+      time = time_of(required(row.integer()));
+    });
     read_slots(database, state.node);
     read_faults(database, state.node);
     read_drills(database, state.node);
@@ -220,13 +225,16 @@ StoredState read(sql::Database& database) {
 }
 
 void write(sql::Database& database, const StoredState& state) {
-  for (const char* table : {"node", "slots", "partitions", "faults", "marks", "withdrawals", "events",
-                            "event_processes", "acknowledgements", "drills", "drill_ecc"}) {
+  for (const char* table : {"node", "slots", "partitions", "faults", "marks", "withdrawals", "command_boots",
+                            "events", "event_processes", "acknowledgements", "drills", "drill_ecc"}) {
     database.run(fmt::format("DELETE FROM {}", table));
   }
   const auto& record = state.node;
   database.run("INSERT INTO node VALUES ('boot_id', ?), ('log_cursor', ?)",
                {record.boot_id, state.events.log_cursor});
+  for (const auto& [boot, time] : record.command_boots) {
+    database.run("INSERT INTO command_boots VALUES (?, ?)", {boot, seconds_of(time)});
+  }
   for (const auto& [pci, slot] : record.slots) write_slot(database, slot);
   for (const auto& [owner, health] : record.health) write_health(database, owner, health);
   for (const auto& [vendor, health] : record.drivers) write_health(database, name_of(vendor), health);

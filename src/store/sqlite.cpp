@@ -27,7 +27,7 @@ Database::Database(const Path& file, bool writable) : handle_(nullptr, sqlite3_c
   const int status = sqlite3_open_v2(file.c_str(), &handle, flags, nullptr);
   handle_.reset(handle);
   check(status);
-  sqlite3_busy_timeout(handle, 200);
+  sqlite3_busy_timeout(handle, 2000);
   // A user who may not write in the directory can read the database only while its log files exist.
   int keep = 1;
   sqlite3_file_control(handle, "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
