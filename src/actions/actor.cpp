@@ -10,6 +10,9 @@ namespace gputend::actions {
 using namespace std::chrono_literals;
 using enum Switch;
 
+// A command that reboots, for a fault that no reboot mends, must not keep the node cycling.
+constexpr int kMostBootsWithCommand = 3;
+
 Actor::Actor(AgentApi& agent, std::unique_ptr<ClusterApi> cluster, std::string node_name,
              ActionSettings settings)
     : agent_(agent),
@@ -50,7 +53,13 @@ Duration Actor::step(const std::stop_token& stop) {
   progress_ = std::move(current);
   if (Clock::now() < next_attempt_) return time_until(next_attempt_);
 
-  const auto outcome = act(*snapshot, cases, due, stop);
+  Result<> outcome;
+  const bool disrupts = settings_.evict == kOn || settings_.command == kOn;
+  // While a fault lasts its turn is left to run out, which spaces the nodes that act.
+  for (const auto& part : {taint(cases), evict(*snapshot, due), run_commands(*snapshot, due, stop),
+                           cases.empty() ? give_back(action_turn_, disrupts) : Result<>()}) {
+    if (outcome) outcome = part;
+  }
   // With every action off, all that can fail is looking for a taint that an earlier run left.
   const bool asked = settings_.taint != kOff || settings_.evict != kOff || settings_.command != kOff;
   agent_.report_problem("actions", outcome || !asked ? "" : outcome.error().message);
@@ -59,51 +68,20 @@ Duration Actor::step(const std::stop_token& stop) {
   return time_until(next_attempt_);
 }
 
-Result<> Actor::act(const Snapshot& snapshot, const std::vector<Case>& cases, const std::vector<Case>& due,
-                    const std::stop_token& stop) {
-  const bool taint = settings_.taint == kOn && !cases.empty();
-  const bool disrupt = !due.empty() && (settings_.evict == kOn || settings_.command == kOn);
-  // A taint is lifted whether or not it is our turn, and before the turn is given up.
-  if (cluster_ && !taint) GPUTEND_TRY(keep_taint(false));
-  const auto turn = keep_turn(taint || disrupt);
-  const bool may = turn.value_or(false);
-
-  if (settings_.taint == kDryRun) {
-    for (const auto& found : cases) rehearse(found, "taint", "taint the node");
+Result<> Actor::taint(const std::vector<Case>& cases) {
+  if (!cluster_) return settings_.taint == kOff ? Result<>() : fail("taint needs `serve --kubernetes`");
+  for (const auto& found : cases) {
+    if (settings_.taint == kDryRun) rehearse(found, "taint", "taint the node");
   }
-  Result<> outcome;
-  if (cluster_ && taint && may) outcome = keep_taint(true);
-  if (cluster_ && settings_.evict != kOff && !due.empty()) {
-    if (auto evicted = evict(snapshot, due, may); !evicted) outcome = evicted;
+  if (settings_.taint == kOn && !cases.empty()) {
+    GPUTEND_TRY(take(taint_turn_));
+    return set_taint(true);
   }
-  for (const auto& found : due) run_command(snapshot, found, may, stop);
-
-  GPUTEND_TRY(turn);
-  if ((taint || disrupt) && !may)
-    return fail("waiting for a turn: {} acting already",
-                count_of(static_cast<unsigned>(settings_.max_nodes), "other node"));
-  if (!cluster_ && (settings_.taint != kOff || settings_.evict != kOff))
-    return fail("taint and evict need `serve --kubernetes`");
-  return outcome;
+  GPUTEND_TRY(set_taint(false));
+  return give_back(taint_turn_, settings_.taint == kOn);
 }
 
-Result<bool> Actor::keep_turn(bool wanted) {
-  if (!cluster_) return wanted;
-  if (!wanted) {
-    const bool acts = settings_.taint == kOn || settings_.evict == kOn || settings_.command == kOn;
-    if (has_turn_.value_or(acts)) GPUTEND_TRY(cluster_->end_turn(settings_));
-    has_turn_ = false;
-    return false;
-  }
-  if (has_turn_ == true && Clock::now() < renew_at_) return true;
-  auto taken = cluster_->take_turn(settings_);
-  GPUTEND_TRY(taken);
-  has_turn_ = *taken;
-  renew_at_ = Clock::now() + settings_.lease_duration / 4;
-  return taken;
-}
-
-Result<> Actor::keep_taint(bool wanted) {
+Result<> Actor::set_taint(bool wanted) {
   if (tainted_ == wanted) return {};
   const auto changed = cluster_->set_taint(wanted);
   GPUTEND_TRY(changed);
@@ -113,7 +91,9 @@ Result<> Actor::keep_taint(bool wanted) {
   return {};
 }
 
-Result<> Actor::evict(const Snapshot& snapshot, const std::vector<Case>& due, bool may) {
+Result<> Actor::evict(const Snapshot& snapshot, const std::vector<Case>& due) {
+  if (!cluster_) return settings_.evict == kOff ? Result<>() : fail("evict needs `serve --kubernetes`");
+  if (settings_.evict == kOff || due.empty()) return {};
   auto workloads = cluster_->workloads(snapshot);
   GPUTEND_TRY(workloads);
   Result<> outcome;
@@ -124,7 +104,8 @@ Result<> Actor::evict(const Snapshot& snapshot, const std::vector<Case>& due, bo
     }
     for (const auto& [name, workload] : pods) {
       if (settings_.evict == kDryRun) rehearse(found, "evict", "evict " + name);
-      if (settings_.evict != kOn || !may || progress_.at(found.key()).done.contains(name)) continue;
+      if (settings_.evict != kOn || progress_.at(found.key()).done.contains(name)) continue;
+      GPUTEND_TRY(take(action_turn_));
       const auto evicted = cluster_->evict(workload);
       agent_.count_action("evict", evicted ? "done" : "failed");
       if (!evicted) {
@@ -138,20 +119,47 @@ Result<> Actor::evict(const Snapshot& snapshot, const std::vector<Case>& due, bo
   return outcome;
 }
 
-void Actor::run_command(const Snapshot& snapshot, const Case& found, bool may, const std::stop_token& stop) {
-  if (settings_.command == kDryRun) rehearse(found, "command", "run " + join(settings_.program, " "));
-  if (settings_.command != kOn || !may || found.fault->acted_on || stop.stop_requested()) return;
-  // An earlier command may have taken long, or mended it.
-  const auto latest = agent_.snapshot();
-  if (std::ranges::count(find_cases(*latest, settings_), found.key(), &Case::key) == 0) return;
+Result<> Actor::run_commands(const Snapshot& snapshot, const std::vector<Case>& due,
+                             const std::stop_token& stop) {
+  for (const auto& found : due) {
+    if (settings_.command == kDryRun) rehearse(found, "command", "run " + join(settings_.program, " "));
+    if (settings_.command != kOn || found.fault->acted_on || stop.stop_requested()) continue;
+    if (snapshot.earlier_boots_with_command >= kMostBootsWithCommand) {
+      return fail("the command is not run again: it has run in {} boots in the last day",
+                  snapshot.earlier_boots_with_command);
+    }
+    // An earlier command may have taken long, or mended it.
+    const auto latest = agent_.snapshot();
+    if (std::ranges::count(find_cases(*latest, settings_), found.key(), &Case::key) == 0) continue;
+    action_turn_.renewed = {};  // The whole of a turn is longer than the command may take.
+    GPUTEND_TRY(take(action_turn_));
 
-  // Marked first: a command that reboots the node or kills us must not be run again.
-  agent_.mark_acted_on(found.owner, *found.fault);
-  log::warn("running {} for {}", settings_.program.front(), found.fault->rule);
-  const auto outcome = run_site_command(settings_.program, case_json(found, snapshot, node_name_),
-                                        settings_.command_timeout, stop);
-  agent_.report_problem("command", outcome ? "" : outcome.error().message);
-  agent_.count_action("command", outcome ? "done" : "failed");
+    // Marked first: a command that reboots the node or kills us must not be run again.
+    agent_.mark_acted_on(found.owner, *found.fault);
+    log::warn("running {} for {}", settings_.program.front(), found.fault->rule);
+    const auto outcome = run_site_command(settings_.program, case_json(found, snapshot, node_name_),
+                                          settings_.command_timeout, stop);
+    agent_.report_problem("command", outcome ? "" : outcome.error().message);
+    agent_.count_action("command", outcome ? "done" : "failed");
+  }
+  return {};
+}
+
+Result<> Actor::take(Turn& turn) {
+  if (!cluster_ || (turn.held == true && Clock::now() - turn.renewed < settings_.lease_duration / 4))
+    return {};
+  const auto taken = cluster_->take_turn(turn.kind, settings_);
+  GPUTEND_TRY(taken);
+  turn.held = *taken;
+  turn.renewed = Clock::now();
+  if (!*taken) return fail("waiting for a turn: other nodes hold every gputend-{} Lease", turn.kind);
+  return {};
+}
+
+Result<> Actor::give_back(Turn& turn, bool in_use) {
+  if (cluster_ && turn.held.value_or(in_use)) GPUTEND_TRY(cluster_->end_turn(turn.kind, settings_));
+  turn.held = false;
+  return {};
 }
 
 void Actor::rehearse(const Case& found, const std::string& action, const std::string& what) {

@@ -27,13 +27,22 @@ class Actor {
     std::set<std::string> done;
   };
 
+  // A node that is tainted keeps its turn for that. One that evicts or runs the command has another only
+  // while it does, so that a GPU that waits weeks for its replacement does not keep the others from acting.
+  struct Turn {
+    std::string kind;
+    std::optional<bool> held;  // unknown at the start: an earlier run may have it
+    Instant renewed;
+  };
+
   Duration step(const std::stop_token& stop);
-  Result<> act(const Snapshot& snapshot, const std::vector<Case>& cases, const std::vector<Case>& due,
-               const std::stop_token& stop);
-  Result<bool> keep_turn(bool wanted);
-  Result<> keep_taint(bool wanted);
-  Result<> evict(const Snapshot& snapshot, const std::vector<Case>& due, bool may);
-  void run_command(const Snapshot& snapshot, const Case& found, bool may, const std::stop_token& stop);
+  Result<> taint(const std::vector<Case>& cases);
+  Result<> evict(const Snapshot& snapshot, const std::vector<Case>& due);
+  Result<> run_commands(const Snapshot& snapshot, const std::vector<Case>& due, const std::stop_token& stop);
+  Result<> set_taint(bool wanted);
+  // Not getting it is an error.
+  Result<> take(Turn& turn);
+  Result<> give_back(Turn& turn, bool in_use);
   // Says once what a dry run would do.
   void rehearse(const Case& found, const std::string& action, const std::string& what);
 
@@ -46,10 +55,9 @@ class Actor {
 
   ActionSettings settings_;  // this step's
   std::map<std::string, Progress> progress_;
-  // Unknown at the start: an earlier run may have left either behind.
-  std::optional<bool> has_turn_;
-  std::optional<bool> tainted_;
-  Instant renew_at_;
+  std::optional<bool> tainted_;  // unknown at the start
+  Turn taint_turn_{"taint"};
+  Turn action_turn_{"action"};
   Instant next_attempt_;
 
   Worker worker_;

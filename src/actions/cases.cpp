@@ -36,13 +36,8 @@ std::vector<Case> find_cases(const Snapshot& snapshot, const ActionSettings& set
       of_node.gpus.push_back(&gpu);
       // What is left of a GPU when its driver goes is the driver's absence.
       if (!driver.unavailable_because.empty() && has_rule(gpu.faults, Rule::kGpuMissing)) continue;
-      // That one fault stands for all the rest, or a command that reboots would do so for ever.
-      const bool relapsing = has_rule(gpu.faults, Rule::kRelapsing);
       for (const auto& fault : gpu.faults) {
-        if (!may_act(fault, snapshot, settings) ||
-            (relapsing && fault.rule != rule_info(Rule::kRelapsing).name))
-          continue;
-        cases.push_back({gpu.identity.id(), &fault, {&gpu}});
+        if (may_act(fault, snapshot, settings)) cases.push_back({gpu.identity.id(), &fault, {&gpu}});
       }
     }
     for (const auto& fault : driver.faults) {

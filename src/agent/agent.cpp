@@ -189,7 +189,7 @@ void Agent::set_workloads(Workloads workloads) {
 
 void Agent::mark_acted_on(const std::string& owner, const Fault& fault) {
   const std::scoped_lock lock(mutex_);
-  node_.mark_acted_on(owner, fault);
+  node_.mark_acted_on(owner, fault, wall_now());
   publish();
   // The command may well cut the power.
   if (parts_.store) parts_.store->sync();

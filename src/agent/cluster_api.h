@@ -18,9 +18,10 @@ class ClusterApi {
   virtual void stop_on(std::stop_token stop) = 0;
   virtual Duration retry_delay() = 0;
 
-  // Takes or renews one of the turns that cap how many nodes act at once. False if others have them all.
-  virtual Result<bool> take_turn(const ActionSettings& settings) = 0;
-  virtual Result<> end_turn(const ActionSettings& settings) = 0;
+  // Takes or renews one of the turns that cap how many nodes act at once. False if others have them
+  // all. Each kind has turns of its own.
+  virtual Result<bool> take_turn(const std::string& kind, const ActionSettings& settings) = 0;
+  virtual Result<> end_turn(const std::string& kind, const ActionSettings& settings) = 0;
 
   // True if that changed the Node.
   virtual Result<bool> set_taint(bool tainted) = 0;

@@ -23,7 +23,8 @@ void DriverWatch::note(const Report& report, Instant now) {
   if (const auto* sampled = std::get_if<Sampled>(&report)) {
     auto& state = gpu(sampled->pci, now);
     if (!state.sample) last_newcomer_ = now;
-    state = {.sample = std::make_shared<const Sample>(sampled->sample), .sampled_at = now};
+    state = {
+        .listed = state.listed, .sample = std::make_shared<const Sample>(sampled->sample), .sampled_at = now};
     note_answer(state, now);
   } else if (const auto* unread = std::get_if<Unread>(&report)) {
     auto& state = gpu(unread->pci, now);
@@ -51,6 +52,7 @@ void DriverWatch::note(const Report& report, Instant now) {
 void DriverWatch::note_listing(const Listed& listed, Instant now) {
   if (!listing_) {
     began_ = now;
+    gpus_.clear();
     // A driver that has just appeared gets its full time to answer.
     if (!answered_) last_answer_ = now;
   }
@@ -100,12 +102,12 @@ void DriverWatch::set_detached(const Detached& detached, Instant now) {
   detached_ = detached;
 }
 
-Observation DriverWatch::observe(PciAddress pci, bool seen_this_boot, Instant now) const {
+Observation DriverWatch::observe(PciAddress pci, Instant now) const {
   if (detached_.gpus.contains(pci)) return {};
   const auto found = gpus_.find(pci);
   if (found == gpus_.end() || !found->second.listed) {
     // A driver that is still loading adds its GPUs one by one.
-    const bool overdue = listing_ && (seen_this_boot || now - began_ >= timing_.silence());
+    const bool overdue = listing_ && (found != gpus_.end() || now - began_ >= timing_.silence());
     if (!overdue) return {};
     return {.contact = Contact::kMissing, .reason = "the driver does not list it"};
   }

@@ -36,8 +36,7 @@ class DriverWatch {
   // What is detached is not missed, and what is attached again has to answer anew.
   void set_detached(const Detached& detached, Instant now);
 
-  // `seen_this_boot` is whether the driver has listed this GPU at any time since the node started.
-  Observation observe(PciAddress pci, bool seen_this_boot, Instant now) const;
+  Observation observe(PciAddress pci, Instant now) const;
 
   struct Trouble {
     Rule rule;

@@ -50,6 +50,7 @@ Node::Node(NodeSettings settings, const std::vector<Vendor>& vendors, StoredStat
       last_judged_(start) {
   for (const auto vendor : vendors) drivers_.emplace(vendor, DriverWatch(timing(), start));
   if (record_.boot_id != settings_.boot_id) {
+    first_in_this_boot_ = true;
     record_.boot_id = settings_.boot_id;
     record_.drivers.clear();
     for (auto& [id, health] : record_.health) note_reboot(health);
@@ -90,23 +91,35 @@ void Node::apply(const Event& event, Now now) {
   if (!event.pci) {
     apply_cure(event);
   } else if (event.kind == EventKind::kSxidFatal || event.kind == EventKind::kSxidNonfatal) {
-    judge_event(record_.drivers[Vendor::kNvidia], event, nullptr, policy, now);
+    judge_event(record_.drivers[Vendor::kNvidia], event, hindsight(event, nullptr, now.steady).get(), policy,
+                now);
   } else if (const auto slot = record_.slots.find(*event.pci); slot != record_.slots.end()) {
     const auto& identity = slot->second.identity;
     auto& counts = runtime_[identity.pci].xid_counts;
     if (event.kind == EventKind::kXid && !echo &&
         (counts.size() < kMostXidCodes || counts.contains(event.code)))
       ++counts[event.code];
-    // A simulation's readings say nothing of what a real log tells.
-    const bool comparable = settings_.origin != Origin::kSimulated && drivers_.contains(identity.vendor);
-    const auto sample =
-        comparable ? drivers_.at(identity.vendor).fresh_sample(identity.pci, now.steady) : nullptr;
-    judge_event(record_.health[identity.id()], event, sample.get(), policy, now);
+    judge_event(record_.health[identity.id()], event, hindsight(event, &slot->second, now.steady).get(),
+                policy, now);
   } else if (event.kind != EventKind::kAerUnrecovered && action_for(event) >= Action::kReset &&
              record_.health.size() < kMostRecords) {
     // Kept under its address, for when the driver lists it. Any kind of device has AER errors.
     judge_event(record_.health[event.pci->str()], event, nullptr, policy, now);
   }
+}
+
+// A sample by which to judge an old event: that of its GPU or, for a switch's, of any.
+std::shared_ptr<const Sample> Node::hindsight(const Event& event, const Slot* slot, Instant now) const {
+  // What came while the agent restarted is as good as new, and a simulation says nothing of a real log.
+  const auto driver = drivers_.find(Vendor::kNvidia);
+  if (!event.before_start || !first_in_this_boot_ || settings_.origin == Origin::kSimulated ||
+      driver == drivers_.end())
+    return nullptr;
+  for (const auto& [pci, other] : record_.slots) {
+    if (auto sample = driver->second.fresh_sample(pci, now); sample && (slot == nullptr || slot == &other))
+      return sample;
+  }
+  return nullptr;
 }
 
 void Node::apply_cure(const Event& event) {
@@ -138,12 +151,15 @@ Snapshot Node::judge(Now now) {
                     .enforcing = settings_.policy.mode == HealthMode::kEnforce,
                     .taken = now.steady,
                     .journal = published_journal_};
+  std::erase_if(record_.command_boots, [&](const auto& entry) { return now.wall - entry.second > 24h; });
+  snapshot.earlier_boots_with_command =
+      static_cast<int>(record_.command_boots.size() - record_.command_boots.count(record_.boot_id));
   for (auto& [vendor, driver] : drivers_) snapshot.drivers.push_back(judge_driver(vendor, driver, now));
   std::vector<Peer> peers;
   for (const auto& [pci, slot] : record_.slots) {
     const auto driver = drivers_.find(slot.identity.vendor);
     const auto sample = driver != drivers_.end() ? driver->second.fresh_sample(pci, now.steady) : nullptr;
-    if (sample) peers.push_back({&slot.identity, sample.get()});
+    peers.push_back({&slot.identity, sample.get()});
   }
   snapshot.gpus.reserve(record_.slots.size());
   for (const auto& [pci, slot] : record_.slots) {
@@ -201,10 +217,10 @@ std::optional<GpuState> Node::judge_gpu(const Slot& slot, std::span<const Peer> 
   if (slot.index == roster::kUnnumbered || !drivers_.contains(identity.vendor)) return std::nullopt;
   const auto& driver = drivers_.at(identity.vendor);
   const bool seen = slot.boot_id == record_.boot_id;
-  auto observation = driver.observe(identity.pci, seen, now.steady);
+  auto observation = driver.observe(identity.pci, now.steady);
   observation.vendor = identity.vendor;
   if (observation.sample != nullptr)
-    observation.links_expected = links_expected({&identity, observation.sample}, peers);
+    observation.neighbours = neighbours_of({&identity, observation.sample}, peers);
   auto& health = record_.health[identity.id()];
   // A GPU of an earlier boot is neither well nor ill until the driver has had its say.
   if (!seen && observation.contact == Contact::kUnknown &&

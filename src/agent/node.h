@@ -31,7 +31,7 @@ class Node {
   void apply(const Event& event, Now now);
   void configure(Duration interval, const HealthPolicy& policy, Instant now);
   void set_workloads(Workloads workloads) { workloads_ = std::move(workloads); }
-  void mark_acted_on(const std::string& owner, const Fault& fault);
+  void mark_acted_on(const std::string& owner, const Fault& fault, WallTime now);
 
   // Gives the index of the GPU, if the change is for one.
   Result<std::optional<int>> change(const Change& change, Now now);
@@ -59,6 +59,7 @@ class Node {
   Timing timing() const {
     return {.interval = settings_.interval, .hang_timeout = settings_.policy.hang_timeout};
   }
+  std::shared_ptr<const Sample> hindsight(const Event& event, const Slot* slot, Instant now) const;
   void apply_cure(const Event& event);
   void change_gpu(const Slot& slot, const Change& change, Now now);
   void change_record(HealthRecord& health, const Change& change, Now now) const;
@@ -73,6 +74,7 @@ class Node {
   std::map<PciAddress, Runtime> runtime_;
   EchoFilter echoes_;
   Workloads workloads_;
+  bool first_in_this_boot_ = false;
   Instant start_;
   Instant last_judged_;
 };

@@ -79,7 +79,8 @@ void Node::change_record(HealthRecord& health, const Change& change, Now now) co
   }
 }
 
-void Node::mark_acted_on(const std::string& owner, const Fault& fault) {
+void Node::mark_acted_on(const std::string& owner, const Fault& fault, WallTime now) {
+  record_.command_boots[record_.boot_id] = now;
   const auto vendor = from_name<Vendor>(owner);
   for (auto& open : (vendor ? record_.drivers[*vendor] : record_.health[owner]).faults) {
     if (open.same_as(fault)) open.acted_on = true;

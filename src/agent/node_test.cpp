@@ -59,6 +59,34 @@ TEST(Node, ClearDoesNotForgetACardWhoseDriverIsMerelyDown) {
   EXPECT_EQ(node.record().slots.size(), 1);
 }
 
+TEST(Node, AGpuThatIsNoLongerListedStaysMissingWhateverItsOldHandleSays) {
+  TestNode node("ab");
+  node.insert("a.");
+  node.pass(1s);
+  node.report(Sampled{.pci = TestNode::address(1)});
+  node.judge();
+  EXPECT_THAT(node.rules(1), ElementsAre("gpu_missing"));
+}
+
+TEST(Node, ADriverThatIsLoadedAgainGetsTimeToListItsGpus) {
+  TestNode node("abc");
+  node.change({.verb = Verb::kDetach});
+  node.insert("a..");
+  node.change({.verb = Verb::kAttach});
+  node.pass(29s);
+  EXPECT_EQ(node.healths(), "HHH");
+  node.pass(3s);
+  EXPECT_EQ(node.healths(), "HUU");
+}
+
+TEST(Node, ACordonWaitsForACardThatHasBeenAway) {
+  TestNode node("ab");
+  node.change({.verb = Verb::kCordon, .gpu = "0", .reason = "why"});
+  node.restart("cb");
+  node.restart("ab");
+  EXPECT_EQ(node.healths(), "UH");
+}
+
 TEST(Node, AHangOfTheOnlyGpuIsThatGpusFault) {
   TestNode node("a");
   node.silence(0);

@@ -36,10 +36,11 @@ struct ModelGpu {
   }
 
   void clear() {
+    if (std::exchange(drill, false)) return;
     if (ecc_open) cleared_ecc = seen_ecc;
     if (relapsing) withdrawals = 0;
     worn_cleared = worn_cleared || worn_open;
-    xid = drill = ecc_open = worn_open = relapsing = false;
+    xid = ecc_open = worn_open = relapsing = false;
     count_withdrawal();
   }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "health/rules.h"
 
 namespace gputend::roster {
 
@@ -81,7 +82,14 @@ void forget_departed(NodeRecord& record) {
   std::set<std::string> seated;
   for (const auto& [pci, slot] : record.slots) seated.insert(slot.identity.id());
   std::erase_if(record.health, [&](const auto& entry) {
-    return !seated.contains(entry.first) && (!PciAddress::parse(entry.first) || entry.second.faults.empty());
+    const auto& [id, health] = entry;
+    // A card may come back, from a virtual machine or a drawer, and only an operator ends these.
+    const auto lasting = [](const Fault& fault) {
+      return fault.rule == rule_info(Rule::kCordoned).name || fault.rule == rule_info(Rule::kRelapsing).name;
+    };
+    const bool worth_keeping =
+        PciAddress::parse(id) ? !health.faults.empty() : std::ranges::any_of(health.faults, lasting);
+    return !seated.contains(id) && !worth_keeping;
   });
 }
 

@@ -24,7 +24,8 @@ void identify(NodeRecord& record, Identity identity);
 // Gives each new slot the lowest free index, in PCI order.
 void number(NodeRecord& record);
 
-// Drops the health of cards that are in no slot. That of an address is kept, for when it has one.
+// Drops the health of cards that are in no slot. A cordon or a relapse is kept, and so is what is known of an
+// address, for when it has a slot.
 void forget_departed(NodeRecord& record);
 
 // By index, UUID or PCI address.

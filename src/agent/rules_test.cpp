@@ -134,6 +134,66 @@ TEST(Rules, ALinkThatWasUpIsRememberedOverARestartAndNotOverAReboot) {
   EXPECT_EQ(node.healths(), "H");
 }
 
+TEST(Rules, OneBadGpuDoesNotCostItsNeighboursTheirLinksToIt) {
+  for (const bool answers : {false, true}) {
+    TestNode node("abcd");
+    for (int slot = 0; slot < 4; ++slot) set_links(node, slot, 3, 3);
+    node.pass(1s);
+    for (int slot = 0; slot < 4; ++slot) set_links(node, slot, slot == 0 ? 0 : 2, 3);
+    node.silence(0, !answers);
+    node.pass(5min);
+    EXPECT_EQ(node.healths(), "UDDD");
+  }
+}
+
+TEST(Rules, ALinkMustStayDownToWithdrawAndMustBeSeenUpToReturn) {
+  TestNode node("a");
+  for (const auto& [up, ports, time, expected] : {std::tuple(12, 12, 1s, "H"),
+                                                  {11, 12, 14s, "D"},
+                                                  {11, 12, 2s, "U"},
+                                                  {11, 11, 60s, "U"},
+                                                  {12, 12, 1s, "H"}}) {
+    set_links(node, 0, up, ports);
+    node.pass(time);
+    EXPECT_EQ(node.healths(), expected) << up << " of " << ports;
+  }
+}
+
+TEST(Rules, OnlyAnXidFromBeforeAnyAgentWatchedGetsTheBenefitOfTheDoubt) {
+  TestNode node("abc");
+  const auto found = [&](int slot, Duration age) {
+    node.report(Event{
+        .pci = TestNode::address(slot), .code = 119, .age = age, .from_log = true, .before_start = true});
+    node.judge();
+  };
+  found(0, 2h);
+  found(1, 1min);
+  node.set(2, kRecoveryAction, 0);
+  node.restart("abc");
+  found(2, 2h);
+  EXPECT_EQ(node.healths(), "DUU");
+}
+
+TEST(Rules, OnlyAVerdictThatNeedsAResetShowsOneWhenItEnds) {
+  TestNode node("ab");
+  for (const auto& [slot, verdict] : {std::pair(0, 1), {1, 5}}) {
+    node.xid(slot, 64);
+    node.set(slot, kRecoveryAction, verdict);
+    node.pass(1s);
+    node.set(slot, kRecoveryAction, 0);
+    node.pass(1s);
+  }
+  EXPECT_EQ(node.healths(), "HU");
+}
+
+TEST(Rules, EndingADrillClearsNoRealFault) {
+  TestNode node("a");
+  node.xid(0, 95);
+  node.inject(0, {.lost = true});
+  node.clear(0);
+  EXPECT_THAT(node.rules(0), ElementsAre("xid"));
+}
+
 TEST(Rules, TheFabricGetsTimeToComeUp) {
   TestNode node("a");
   node.set(0, kFabricReady, 0);

@@ -43,8 +43,12 @@ Duration ConfigWatcher::step() {
     // An editor empties a file before it writes it, and an empty file is a valid one.
     if (std::exchange(seen_, current) != current) return 500ms;
   }
+  // The default file may be absent from the start, but its loss must not quietly bring back the defaults.
+  had_file_ = had_file_ || !loaded_.starts_with(';');
   loaded_ = current;
-  const auto config = read_config(options_);
+  auto options = options_;
+  if (had_file_) options.config = options.config_path();
+  const auto config = read_config(options);
   if (config) {
     apply_(*config);
     log::info("the configuration was read again");

@@ -30,6 +30,7 @@ class ConfigWatcher {
   std::function<void(const Config&)> apply_;
   std::string loaded_;
   std::string seen_;
+  bool had_file_ = false;
   std::atomic<bool> forced_ = false;
   Worker worker_;
 };

@@ -46,7 +46,7 @@ class CommandLine {
     for (auto& word : words) {
       // AMD's tool is a Go program, which takes long options with one dash too.
       if (words.front() == "metricsclient" && word.size() > 2 && word[0] == '-' && word[1] != '-')
-        word = '-' + word;
+        word.insert(0, 1, '-');
     }
     std::ranges::reverse(words);
     try {
@@ -117,7 +117,7 @@ class CommandLine {
   }
 
   void add_changes() {
-    auto& what = *add_change(Verb::kClear, "End a drill and acknowledge faults")
+    auto& what = *add_change(Verb::kClear, "End a drill or, without one, acknowledge faults")
                       .add_option_group("Whose")
                       ->require_option(1);
     add_gpu(what);

@@ -23,9 +23,9 @@ Result<amd_health::Injection> read_injection(const Path& file) {
     if (name == "id" && (value.is_string() || value.is_number_unsigned())) {
       injection.id = value.is_string() ? value.get<std::string>() : dump(value);
     } else if (name == "fields" && value.is_array() &&
-               std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string))) {
+               std::ranges::all_of(value, std::mem_fn(&Json::is_string))) {
       value.get_to(injection.fields);
-    } else if (name == "counts" && value.is_array() && std::all_of(value.begin(), value.end(), is_count)) {
+    } else if (name == "counts" && value.is_array() && std::ranges::all_of(value, is_count)) {
       value.get_to(injection.counts);
     } else {
       return wrong();

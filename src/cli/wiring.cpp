@@ -102,7 +102,8 @@ Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Conf
   }
   auto agent = std::make_unique<Agent>(settings, std::move(parts), state);
   if (!remembered)
-    agent->report_problem("state", remembered.error().message + "; running without stored faults");
+    agent->report_problem("state", remembered.error().message +
+                                       "; running without it, so nothing is remembered until a restart");
   return agent;
 }
 

@@ -1,4 +1,5 @@
 #include "base/json.h"
+#include "base/log.h"
 #include "config/config.h"
 
 namespace gputend {
@@ -21,7 +22,10 @@ Result<> add_amd_thresholds(const Path& file, HealthPolicy& policy) {
   for (const auto& [key, value] : thresholds.items()) {
     if (upper(key) == "GPU_CPER_MAX_AGE") continue;  // CPER records are not in sysfs.
     const auto block = block_of_field(key);
-    if (!block) return fail("{}: HealthThresholds: {}", file.string(), block.error().message);
+    if (!block) {
+      log::warn("{}: skipped in HealthThresholds: {}", file.string(), block.error().message);
+      continue;
+    }
     if (!value.is_number_unsigned())
       return fail("{}: {} must be a whole number, 0 or more, not {}", file.string(), key, dump(value));
     policy.ecc_thresholds.try_emplace(*block, value.get<std::uint64_t>());

@@ -90,6 +90,9 @@ void read_actions(const Value& section, ActionSettings& settings) {
   });
   if (settings.command != Switch::kOff && settings.program.empty())
     section.reject("given a program, since its command is not off");
+  if (settings.command != Switch::kOff && settings.command_timeout > settings.lease_duration) {
+    section.reject("given a lease_duration that is no shorter than its command_timeout");
+  }
 }
 
 void read_health(const Value& section, HealthPolicy& policy) {

@@ -55,11 +55,12 @@ std::string describe(const Change& change, const Snapshot& before, const Snapsho
   const auto open = faults_of(after, index);
   for (const auto& fault : open)
     text += fmt::format("  {}{}: {}\n", fault.rule, fault.injected ? " (injected)" : "", fault.detail);
-  // Someone who only meant to end a drill must see what else they have waved through.
+
   for (const auto& fault : faults_of(before, index)) {
     if (change.verb == Verb::kClear && !fault.injected && !has_fault(open, fault))
       text += fmt::format("  cleared {}: {}\n", fault.rule, fault.detail);
   }
+  if (after.problems.contains("state")) text += fmt::format("warning: {}\n", after.problems.at("state"));
   return text;
 }
 

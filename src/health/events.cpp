@@ -64,11 +64,16 @@ Meaning meaning_of(const Event& event) {
   return {};
 }
 
-// The kernel logs nothing when an NVIDIA GPU is reset, but the GPU's present state can tell.
-bool cured_since(const Event& event, const Meaning& meaning, const Sample* sample) {
-  if (!event.before_start || sample == nullptr || meaning.severity != Health::kUnhealthy) return false;
+// The kernel logs nothing when an NVIDIA GPU is reset. Of an event from before any agent watched, a GPU that
+// now answers gets the benefit of the doubt if its state says so, or if it has had an hour to show a lasting
+// fault.
+bool likely_cured(const Event& event, const Meaning& meaning, const Sample* sample) {
+  if (sample == nullptr || (meaning.action != Action::kReset && meaning.action != Action::kReboot))
+    return false;
   if (const auto verdict = sample->readings[Reading::kRecoveryAction]) return verdict == 0;
-  return meaning.code == kXidDoubleBitError && sample->readings[Reading::kEccUncorrectable] == 0;
+  if (meaning.code == kXidDoubleBitError && sample->readings[Reading::kEccUncorrectable])
+    return sample->readings[Reading::kEccUncorrectable] == 0;
+  return meaning.code != 0 && event.age >= 1h;
 }
 
 WallTime time_of(const Event& event, WallTime now) {
@@ -92,8 +97,13 @@ Action action_for(const Event& event) { return meaning_of(event).action; }
 void judge_event(HealthRecord& record, const Event& event, const Sample* sample, const HealthPolicy& policy,
                  Now now, bool injected) {
   if (event.kind == EventKind::kAmdgpuResetDone || reports_recovery(event)) note_driver_reload(record);
-  const auto meaning = meaning_of(event);
-  if (!meaning.rule || cured_since(event, meaning, sample)) return;
+  auto meaning = meaning_of(event);
+  if (!meaning.rule) return;
+  const bool doubtful = meaning.severity == Health::kUnhealthy && likely_cured(event, meaning, sample);
+  if (doubtful) {
+    meaning.severity = Health::kDegraded;
+    meaning.action = Action::kInspect;
+  }
   const Fault probe{.rule = std::string(rule_info(*meaning.rule).name),
                     .subject = meaning.code != 0 ? std::to_string(meaning.code) : "",
                     .severity = meaning.severity};
@@ -106,6 +116,7 @@ void judge_event(HealthRecord& record, const Event& event, const Sample* sample,
     detail = fmt::format("{} {}: {}{}", meaning.rule == Rule::kXid ? "Xid" : "SXid", meaning.code,
                          meaning.words, event.text.empty() ? "" : " (" + event.text + ")");
   }
+  if (doubtful) detail += "; it is from before gputend started, and the GPU seems to have recovered";
   const auto when = time_of(event, now.wall);
   auto* const fault =
       Findings(record, nullptr, policy, {now.steady, when}, injected)
@@ -114,7 +125,9 @@ void judge_event(HealthRecord& record, const Event& event, const Sample* sample,
   // Rounded, so that a stream of events does not change the record each second.
   const bool passes = fault->severity != Health::kUnhealthy && severity != Health::kUnhealthy && !injected;
   fault->expires =
-      passes ? std::optional<WallTime>(std::chrono::ceil<std::chrono::minutes>(when) + 1h) : std::nullopt;
+      passes
+          ? std::optional<WallTime>(std::chrono::ceil<std::chrono::minutes>(doubtful ? now.wall : when) + 1h)
+          : std::nullopt;
 }
 
 void note_reset(HealthRecord& record) { end_event_faults(record, Action::kReset); }

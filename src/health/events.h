@@ -8,7 +8,7 @@ namespace gputend {
 Action action_for(const Event& event);
 
 // Opens the event's fault, if it is one. `record` is the GPU's or, for an SXid, the driver's.
-// `sample` is a current one of that GPU, or null; it can show that an old event has been cured since.
+// `sample` is given only for an event that no agent was there to see: a current one, which may show it cured.
 void judge_event(HealthRecord& record, const Event& event, const Sample* sample, const HealthPolicy& policy,
                  Now now, bool injected = false);
 

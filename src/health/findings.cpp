@@ -37,10 +37,11 @@ Fault* Findings::present(Rule rule, Finding finding) {
                                         .subject = finding.subject,
                                         .injected = injected_,
                                         .since = now_.wall});
-  } else if (info.recovery == Recovery::kEvent && severity <= open->severity) {
-    return &*open;  // The first line of a storm says more than the last.
-  } else if (info.recovery == Recovery::kCauseGone && finding.evidence < open->evidence) {
-    return &*open;  // A reading wavers, and its peak is the evidence.
+  } else if ((info.recovery == Recovery::kEvent && severity <= open->severity) ||
+             (info.recovery == Recovery::kCauseGone && finding.evidence < open->evidence)) {
+    // The first line of a storm says more than the last, and of a reading that wavers, the peak is the
+    // evidence.
+    return &*open;
   }
   open->severity = severity;
   open->action = finding.action.value_or(info.action);
@@ -56,9 +57,10 @@ void Findings::absent(Rule rule, std::string_view subject) {
   if (!injected_) std::erase_if(record_.acknowledgements, matches);
 }
 
-bool Findings::open(Rule rule, std::string_view subject) const {
-  return std::ranges::any_of(
-      record_.faults, [&](const Fault& f) { return about(rule, subject)(f) && f.injected == injected_; });
+const Fault* Findings::find(Rule rule) const {
+  const auto found = std::ranges::find_if(
+      record_.faults, [&](const Fault& f) { return about(rule, "")(f) && f.injected == injected_; });
+  return found != record_.faults.end() ? &*found : nullptr;
 }
 
 void Findings::over_threshold(Rule rule, std::optional<double> count, std::string_view what) {

@@ -38,7 +38,7 @@ class Findings {
   // cleared.
   Fault* present(Rule rule, Finding finding);
   void absent(Rule rule, std::string_view subject = "");
-  bool open(Rule rule, std::string_view subject = "") const;
+  const Fault* find(Rule rule) const;
 
   // The commonest rule: a count against the rule's threshold. `what` is a noun, such as "fatal PCIe error".
   void over_threshold(Rule rule, std::optional<double> count, std::string_view what);

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "base/text.h"
 #include "health/events.h"
-#include "health/sample_rules.h"
 
 namespace gputend {
 namespace {
@@ -43,7 +43,10 @@ void judge_recovery(Findings& findings, const Readings& readings) {
   auto& record = findings.record();
   const auto verdict = readings[Reading::kRecoveryAction];
   if (verdict == 0) {
-    if (findings.open(Rule::kRecoveryAction)) note_driver_reload(record);
+    // The other verdicts end without a reset.
+    const auto* const asked = findings.find(Rule::kRecoveryAction);
+    if (asked != nullptr && (asked->evidence == 1 || asked->evidence == 2 || asked->evidence == 4))
+      note_driver_reload(record);
     findings.absent(Rule::kRecoveryAction);
   } else if (verdict >= 1 && verdict < kAsked.size()) {
     findings.present(
@@ -76,7 +79,7 @@ void judge_sample(Findings& findings, const Observation& seen) {
   judge_memory(findings, seen.vendor, sample);
   judge_heat(findings, sample);
   judge_pcie(findings, sample.readings);
-  judge_links(findings, sample, seen.links_expected);
+  judge_links(findings, sample, seen.neighbours);
   // AMD's energy count wraps around, and its driver logs a reset.
   if (seen.vendor == Vendor::kNvidia) judge_recovery(findings, sample.readings);
 }
@@ -126,7 +129,7 @@ void judge_relapses(Findings& findings, WallTime now) {
     return !fault.injected && blame_for(fault) == Blame::kGpu &&
            severity_of(fault, findings.policy()) == Health::kUnhealthy;
   });
-  if (std::exchange(record.withdrawn, out) || !out) return;
+  if (std::exchange(record.withdrawn, out) || !out || findings.policy().mode == HealthMode::kObserve) return;
   auto& times = record.withdrawals;
   std::erase_if(times, [&](WallTime time) { return now - time > kRelapseWindow; });
   if (times.size() < kMostWithdrawals) times.push_back(now);
@@ -160,9 +163,12 @@ void expire(HealthRecord& record, WallTime now) {
 }
 
 void clear(HealthRecord& record) {
-  record.drill = {};
+  // Whoever ends a drill does not mean to wave a real fault through.
+  if (std::exchange(record.drill, Drill()).active()) {
+    std::erase_if(record.faults, std::mem_fn(&Fault::injected));
+    return;
+  }
   std::erase_if(record.faults, [&](const Fault& fault) {
-    if (fault.injected) return true;
     switch (recovery_of(fault.rule)) {
       case Recovery::kCounter:
       case Recovery::kLifetime:

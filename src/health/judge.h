@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "health/findings.h"
-#include "model/identity.h"
+#include "health/sample_rules.h"
 
 // From observations and earlier faults to verdicts. Nothing in this folder reads a clock or a file.
 namespace gputend {
@@ -23,7 +22,7 @@ struct Observation {
   bool reset_will_do = false;      // for a lost one
   const Sample* sample = nullptr;  // only while fresh
   Vendor vendor = Vendor::kNvidia;
-  int links_expected = 0;
+  Neighbours neighbours;
 };
 
 // Events are applied apart, as they come (see events.h); this takes account of what they did.
@@ -33,7 +32,7 @@ void judge(HealthRecord& record, Trends& trends, const Observation& observation,
 // Ends the warnings whose time is up.
 void expire(HealthRecord& record, WallTime now);
 
-// An operator's `clear`. What is still happening stays.
+// An operator's `clear`: it ends the drill or, without one, the faults. What is still happening stays.
 void clear(HealthRecord& record);
 
 // Keeps only what a reboot does not mend.

@@ -31,6 +31,7 @@ enum class Rule : std::uint8_t {
   kPcieFatal,
   kPcieNarrow,
   kLinkDown,
+  kLinkMissing,
   kLinkErrors,
   kFabricNotReady,
   kXid,

@@ -10,14 +10,17 @@ void judge_memory(Findings& findings, Vendor vendor, const Sample& sample);
 void judge_heat(Findings& findings, const Sample& sample);
 void judge_pcie(Findings& findings, const Readings& readings);
 
-// `expected` is from links_expected().
-void judge_links(Findings& findings, const Sample& sample, int expected);
+// What the other GPUs say of one GPU's links.
+struct Neighbours {
+  int links_expected = 0;    // 0 where they say nothing
+  bool one_is_away = false;  // and so may be the dead end of a link
+};
+void judge_links(Findings& findings, const Sample& sample, Neighbours neighbours);
 
 struct Peer {
   const Identity* identity;
-  const Sample* sample;
+  const Sample* sample;  // null unless fresh
 };
-// How many links the other GPUs of the node say that this one should have up; 0 where they say nothing.
-int links_expected(const Peer& gpu, std::span<const Peer> node);
+Neighbours neighbours_of(const Peer& gpu, std::span<const Peer> node);
 
 }  // namespace gputend

@@ -29,9 +29,9 @@ class Cluster final : public ClusterApi {
   Duration retry_delay() override { return api_.retry_delay(); }
   Result<Workloads> workloads(const Snapshot& snapshot) override { return list_workloads(socket_, snapshot); }
 
-  Result<bool> take_turn(const ActionSettings& settings) override {
+  Result<bool> take_turn(const std::string& kind, const ActionSettings& settings) override {
     return guarded<bool>([&]() -> Result<bool> {
-      const auto leases = list_leases(settings);
+      const auto leases = list_leases(kind, settings);
       GPUTEND_TRY(leases);
       const auto now = wall_now();
       const Json ours = {{"holderIdentity", node_.name},
@@ -58,9 +58,9 @@ class Cluster final : public ClusterApi {
     });
   }
 
-  Result<> end_turn(const ActionSettings& settings) override {
+  Result<> end_turn(const std::string& kind, const ActionSettings& settings) override {
     return guarded<void>([&]() -> Result<> {
-      const auto leases = list_leases(settings);
+      const auto leases = list_leases(kind, settings);
       GPUTEND_TRY(leases);
       for (const auto& [name, lease] : *leases) {
         if (holder(lease) != node_.name) continue;
@@ -125,11 +125,11 @@ class Cluster final : public ClusterApi {
   }
 
   // One for each turn, null where it does not exist yet.
-  Result<std::map<std::string, Json>> list_leases(const ActionSettings& settings) {
+  Result<std::map<std::string, Json>> list_leases(const std::string& kind, const ActionSettings& settings) {
     const auto list = api_.get(leases_path(settings) + "?labelSelector=gputend%2Flease%3Dactions");
     GPUTEND_TRY(list);
     std::map<std::string, Json> leases;
-    for (int turn = 0; turn < settings.max_nodes; ++turn) leases[fmt::format("gputend-action-{}", turn)];
+    for (int turn = 0; turn < settings.max_nodes; ++turn) leases[fmt::format("gputend-{}-{}", kind, turn)];
     for (const auto& lease : list->at("items")) {
       const auto found = leases.find(lease.at("metadata").at("name").get<std::string>());
       if (found != leases.end()) found->second = lease;

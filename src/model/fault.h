@@ -24,13 +24,13 @@ inline constexpr std::array kNames<Action> = {"none", "inspect", "restart-job", 
 
 // The action as a sentence.
 constexpr std::string_view advice(Action action) {
-  constexpr std::array kAdvice = {
-      "nothing needs doing",
-      "inspect the machine",
-      "restart the job that was using the GPU",
-      "stop the GPU's work and reset it, between `gputend detach` and `gputend attach`",
-      "drain the node and reboot it",
-      "have the GPU replaced"};
+  constexpr std::array kAdvice = {"nothing needs doing",
+                                  "inspect the machine",
+                                  "restart the job that was using the GPU",
+                                  "stop the GPU's work and reset it, between `gputend detach` and `attach`; "
+                                  "if the fault stays, `clear` it",
+                                  "drain the node and reboot it",
+                                  "have the GPU replaced"};
   return kAdvice.at(static_cast<std::size_t>(action));
 }
 

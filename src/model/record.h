@@ -61,6 +61,8 @@ struct NodeRecord {
   std::map<PciAddress, Slot> slots;
   std::map<std::string, HealthRecord> health;  // by Identity::id()
   std::map<Vendor, HealthRecord> drivers;
+  std::map<std::string, WallTime>
+      command_boots;  // by boot id, those of the last day in which the site's command ran
 
   bool operator==(const NodeRecord&) const = default;
 };

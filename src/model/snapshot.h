@@ -65,6 +65,7 @@ struct Snapshot {
   std::map<std::string, std::string> problems;  // of the agent's own parts, by part
   std::shared_ptr<const Journal> journal = std::make_shared<Journal>();
   std::map<std::pair<std::string, std::string>, std::uint64_t> actions;  // counts, by action and outcome
+  int earlier_boots_with_command = 0;                                    // in the last day
 
   const DriverState* driver(Vendor vendor) const {
     for (const auto& state : drivers) {

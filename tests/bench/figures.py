@@ -23,7 +23,7 @@ from harness.cluster import Cluster
 from harness.host import Host
 from harness.nvidia import DOUBLE_BIT_EVENT, Nvidia
 
-SECONDS = int(sys.argv[1]) if len(sys.argv) > 1 else 120
+SECONDS = int(sys.argv[1]) if len(sys.argv) > 1 else 60
 SCRAPE_EVERY = 15
 ROUNDS = 20
 NO_RELAPSES = {"rules": {"relapsing": {"severity": "ignore"}}}

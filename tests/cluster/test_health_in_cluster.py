@@ -158,7 +158,7 @@ def test_only_the_bad_gpus_pod_is_evicted_and_a_budget_is_respected(cluster, hos
     settles(cluster.pod_names, {spared}, 120)
 
     agent.run("clear", "--gpu", 0)
-    settles(lambda: (cluster.taints(), holders()), (["theirs"], [None]))
+    settles(lambda: (cluster.taints(), holders()), (["theirs"], [None, None]))
 
 
 def test_a_dry_run_touches_nothing(cluster, host, deploy):
@@ -180,34 +180,35 @@ def holders():
 def test_leases_cap_how_many_nodes_act_at_once(cluster, host, deploy, scratch):
     nvidia = Nvidia(host)
 
-    def others_lease(turn, renewed):
+    def others_lease(name, renewed):
         spec = {"holderIdentity": "other", "leaseDurationSeconds": 600, "renewTime": f"{renewed:%Y-%m-%dT%H:%M:%S.%f}Z"}
-        metadata = {"name": f"gputend-action-{turn}", "labels": {"gputend/lease": "actions"}}
+        metadata = {"name": f"gputend-{name}", "labels": {"gputend/lease": "actions"}}
         lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
         kubectl("apply", "-f", "-", stdin=json.dumps(lease))
 
-    for turn in (0, 1):
-        others_lease(turn, datetime.now(UTC))
-    program = ["/bin/touch", str(scratch / "ran")]
-    agent = deploy(
-        actions={
-            "taint": "on",
-            "command": "on",
-            "program": program,
-            "hold": "0s",
-            "max_nodes": 2,
-            "lease_duration": "3s",
-        }
-    )
+    def renewed(name):
+        return kubectl("get", "lease", f"gputend-{name}", "-o", "jsonpath={.spec.renewTime}")
+
+    for name in ("action-0", "action-1", "taint-0", "taint-1"):
+        others_lease(name, datetime.now(UTC))
+    command = {"command": "on", "program": ["/bin/touch", str(scratch / "ran")], "command_timeout": "3s"}
+    agent = deploy(actions={"taint": "on", **command, "hold": "0s", "max_nodes": 2, "lease_duration": "3s"})
     nvidia.set_uncorrectable(0, 1)
     until(lambda: "waiting for a turn" in agent.problems().get("actions", ""))
     settles(lambda: cluster.counts(NVIDIA), (8, 7))
     assert (cluster.taints(), (scratch / "ran").exists()) == ([], False)
 
-    others_lease(1, datetime(2020, 1, 1))  # That node has gone without giving its turn back.
-    settles(lambda: (cluster.taints(), (scratch / "ran").exists(), holders()), ([TAINT], True, ["other", cluster.name]))
-    renewed = kubectl("get", "lease", "gputend-action-1", "-o", "jsonpath={.spec.renewTime}")
-    until(lambda: kubectl("get", "lease", "gputend-action-1", "-o", "jsonpath={.spec.renewTime}") > renewed)
+    for name in ("action-1", "taint-1"):  # Those nodes have gone without giving their turns back.
+        others_lease(name, datetime(2020, 1, 1))
+    settles(
+        lambda: (cluster.taints(), (scratch / "ran").exists(), holders()), ([TAINT], True, ["other", cluster.name] * 2)
+    )
+
+    # The taint's turn is kept; the command's, which is over, is left to run out.
+    acted = renewed("action-1")
+    for _ in range(2):
+        until(lambda before=renewed("taint-1"): renewed("taint-1") > before)  # noqa: B008
+    assert renewed("action-1") == acted
 
     # Turning the action off takes the taint away, after a restart too.
     agent.kill()

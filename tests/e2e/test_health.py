@@ -8,6 +8,7 @@ from harness.amd import Amd, gpu_metrics_1_7
 from harness.nvidia import DRIVER_NOT_LOADED, Nvidia
 
 QUICK = {"hang_timeout": "1s"}
+AT_ONCE = {"rules": {rule: {"threshold": 0} for rule in ("fabric_not_ready", "link_down", "link_missing")}}
 
 
 def verdict(agent, index=0):
@@ -39,7 +40,7 @@ def verdict(agent, index=0):
 )
 def test_a_fault_that_nvml_shows(host, serve, kind, change, fault):
     nvidia = Nvidia(host, [kind])
-    agent = serve(interval="50ms", health={"rules": {"fabric_not_ready": {"threshold": 0}}}).ready(1)
+    agent = serve(interval="50ms", health=AT_ONCE).ready(1)
     assert verdict(agent) == []
     nvidia.set(0, **change)
     settles(lambda: verdict(agent), [fault])
@@ -60,7 +61,7 @@ def test_a_fault_that_nvml_shows(host, serve, kind, change, fault):
 )
 def test_a_fault_that_amdgpu_shows(host, serve, file, content, fault):
     amd = Amd(host, 1)
-    agent = serve(interval="50ms").ready(1)
+    agent = serve(interval="50ms", health=AT_ONCE).ready(1)
     assert verdict(agent) == []
     amd.set(0, file, content)
     settles(lambda: verdict(agent), [fault])
@@ -208,7 +209,7 @@ class TestNothingIsWithdrawnFor:
         nvidia = Nvidia(host, ["v100"] * 6)
         for index in (4, 5):
             nvidia.set(index, **{f"link{link}": 0 for link in range(6)})
-        assert serve(health={"rules": {"link_down": {"threshold": 0}}}).ready(6).healths() == ["healthy"] * 6
+        assert serve(health=AT_ONCE).ready(6).healths() == ["healthy"] * 6
 
     def test_an_idle_links_lower_speed_or_a_lifetime_count(self, host):
         Nvidia(host, ["h100"]).set(0, pcie_gen=1, pcie_width=8, utilization="0 0", lifetime_ecc_uncorrected=7627)
@@ -224,7 +225,8 @@ class TestNothingIsWithdrawnFor:
         nvidia.log_xid(3, 120)
         nvidia.log_xid(3, 154, "GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)")
         nvidia.log_xid(7, 119)  # Nothing shows that this one was cured.
-        assert [gpu["health"] for gpu in host.status()["gpus"]] == all_healthy_but(7)
+        healths = [gpu["health"] for gpu in host.status()["gpus"]]
+        assert healths == ["healthy", "degraded", "degraded", *["healthy"] * 4, "unhealthy"]
 
     def test_an_xid_of_an_earlier_boot_in_a_saved_log(self, host, scratch):
         Nvidia(host)

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import time
 from collections import Counter
 
 import pytest
@@ -52,9 +53,19 @@ def test_the_line_itself_decides_where_the_code_does_not(captures):
         f"> <4>[ 12.5] [  T123] {XID}\n".encode(),
         f"2026-01-01T00:00:00.1+00:00 node01 kernel: [12.5] {XID}\n".encode(),
         f"4,77,12500000,-,caller=T1;{XID}\n SUBSYSTEM=pci\n".encode(),
+        f"\x1b[32m[ 12.5] \x1b[0m\x1b[33mNVRM: \x1b[0m{XID[6:]}\n".replace(" ", "\xa0").encode(),
         b"x" * 1_000_000 + f"\n{XID}\n".encode(),
     ],
-    ids=["bare", "prompt-bom-crlf", "utf-16", "quoted-raw", "rsyslog", "kmsg", "after-an-endless-line"],
+    ids=[
+        "bare",
+        "prompt-bom-crlf",
+        "utf-16",
+        "quoted-raw",
+        "rsyslog",
+        "kmsg",
+        "pasted-in-colour",
+        "after-an-endless-line",
+    ],
 )
 def test_a_log_reads_the_same_however_it_was_saved(scratch, content):
     (scratch / "log").write_bytes(content)
@@ -83,7 +94,8 @@ def test_a_process_name_is_never_searched_and_stays_text():
 
 
 def test_a_bus_loss_in_one_record_is_found():
-    record = r"3,9,1,-;NVRM: The NVIDIA GPU 0000:18:00.0\x0aNVRM: (PCI ID: 10de:2901) installed in this system has\x0aNVRM: fallen off the bus"
+    record = r"3,9,1,-;NVRM: The NVIDIA GPU 0000:18:00.0\x0aNVRM: (PCI ID: 10de:2901) installed in this system has"
+    record += r"\x0aNVRM: fallen off the bus"
     assert [(e["kind"], e["pci"]) for e in events_in("/dev/stdin", input=record)] == [("off-bus", "0000:18:00.0")]
 
 
@@ -127,8 +139,9 @@ def test_a_restart_replays_nothing_of_the_kernels_buffer_and_a_reboot_starts_it_
     def run_with(*records):
         host.log.unlink()
         os.mkfifo(host.log)
+        now = time.monotonic_ns() // 1000
         with open(os.open(host.log, os.O_RDWR), "w") as buffer:
-            buffer.writelines(f"4,{sequence},1,-;{XID.replace('79', str(code))}\n" for sequence, code in records)
+            buffer.writelines(f"4,{sequence},{now},-;{XID.replace('79', str(code))}\n" for sequence, code in records)
             buffer.flush()
             agent.start().ready()
             until(lambda: records[-1][1] in counts(agent.events()))

@@ -96,14 +96,13 @@ def test_at_its_deadline_it_is_killed_with_its_children(nvidia, serve, acting, s
     until(lambda: not Path(f"/proc/{int((scratch / 'pid').read_text())}/fd/0").exists())
 
 
-def test_a_relapsing_gpu_does_not_reboot_the_node_for_ever(nvidia, host, serve, acting, calls):
-    nvidia.set_uncorrectable(0, 1)
-    agent = serve(actions=acting)
-    for count in (1, 2, 3, 3):
-        settles(lambda: len(calls()), count)
-        agent.ready().stop()
+def test_a_fault_that_no_reboot_mends_does_not_reboot_the_node_for_ever(nvidia, host, serve, acting, calls):
+    nvidia.set(0, fabric="2 0")
+    agent = serve(actions=acting, health={"rules": {"fabric_not_ready": {"threshold": 0}}})
+    for _ in range(3):
+        settles(lambda: outcomes(agent), {"done": 1})
+        agent.stop()
         host.reboot()
         agent.start()
-    agent.ready()
-    nvidia.signal(7, 79)
-    settles(lambda: [call["rule"] for call in calls()], ["ecc_uncorrectable"] * 2 + ["relapsing", "xid"])
+    until(lambda: "it has run in 3 boots" in agent.problems().get("actions", ""))
+    assert len(calls()) == 3

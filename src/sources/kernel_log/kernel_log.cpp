@@ -17,6 +17,18 @@ constexpr std::size_t kLongestLine = 8192;
 // Bounds one read(), so that a flood cannot keep the agent from its GPUs.
 constexpr std::size_t kMostBytes = std::size_t{256} * 1024;
 
+// Undoes what terminals and editors add. The kernel writes none of it, and escapes what a user could slip in.
+std::string_view plain_text(std::string& line) {
+  // Without its NULs, a line that was saved as UTF-16 is the same line.
+  if (contains(line, {"\0", 1})) std::erase(line, '\0');
+  for (auto colour = line.find("\x1b["); colour != std::string::npos; colour = line.find("\x1b[", colour)) {
+    line.erase(colour, std::min(line.find_first_not_of("0123456789;", colour + 2), line.size()) + 1 - colour);
+  }
+  for (auto space = line.find("\u00a0"); space != std::string::npos; space = line.find("\u00a0", space))
+    line.replace(space, 2, " ");
+  return after(line, "\xef\xbb\xbf").value_or(after(line, "\xff\xfe").value_or(line));
+}
+
 }  // namespace
 
 KernelLog::KernelLog(Path file, std::string boot_id, std::string cursor)
@@ -90,10 +102,7 @@ void KernelLog::consume(std::string_view bytes, std::vector<Event>& events) {
     offset_ += taken;
     bytes.remove_prefix(taken);
     if (end == std::string_view::npos) return;
-    // No kernel message has a NUL, and without them a line that was saved as UTF-16 is the same line.
-    if (contains(partial_, {"\0", 1})) std::erase(partial_, '\0');
-    take_line(after(partial_, "\xef\xbb\xbf").value_or(after(partial_, "\xff\xfe").value_or(partial_)),
-              events);
+    take_line(plain_text(partial_), events);
     partial_.clear();
   }
 }

@@ -34,7 +34,9 @@ class GpuCalls {
     const Status status = function(handle_, args...);
     if (means_lost(status)) lost_ = status;
     if (status == kSuccess) ++successes_;
-    if (means_trouble(status)) {
+    // Routine for a link or a slot that is not there; of a GPU that has answered nothing, a stale handle.
+    const bool stale = successes_ == 0 && (status == kErrorInvalidArgument || status == kErrorNotFound);
+    if (stale || means_trouble(status)) {
       ++errors_;
       last_error_ = status;
     }
