@@ -120,7 +120,7 @@ class TestFieldReports:
         assert agent.gpu(0)["health"] == health
         agent.run("check")
 
-    def test_an_xid_48_takes_everything_that_is_carved_from_the_gpu(self, host, serve):
+    def test_an_xid_48_withdraws_a_partitioned_gpu_whole(self, host, serve):
         nvidia = Nvidia(host, ["h100-mig"])
         agent = serve().ready(1)
         nvidia.signal(0, 48)
