@@ -58,6 +58,8 @@ class Agent:
             if self.process.returncode is None:
                 self.process.send_signal(signal.SIGCONT)
                 self.stop()
+            # A reader has no stderr, so this is all that shows of a sanitizer's report.
+            assert "reads the driver exited with" not in self.log
 
     @property
     def log(self):
