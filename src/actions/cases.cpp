@@ -13,10 +13,6 @@ bool may_act(const Fault& fault, const Snapshot& snapshot, const ActionSettings&
          (!pretended || settings.drills);
 }
 
-bool has_rule(const std::vector<Fault>& faults, Rule rule) {
-  return std::ranges::count(faults, rule_info(rule).name, &Fault::rule) > 0;
-}
-
 }  // namespace
 
 std::string Case::key() const {

@@ -29,8 +29,7 @@ std::shared_ptr<const Sample> as_drilled(std::shared_ptr<const Sample> sample, c
 template <class Key>
 bool is_detached(const std::map<Key, HealthRecord>& records, const Key& key) {
   const auto found = records.find(key);
-  return found != records.end() &&
-         std::ranges::count(found->second.faults, rule_info(Rule::kDetached).name, &Fault::rule) > 0;
+  return found != records.end() && has_rule(found->second.faults, Rule::kDetached);
 }
 
 void note_holders(HealthRecord& health, const std::set<Workload>& workloads, WallTime now) {
@@ -164,15 +163,17 @@ Snapshot Node::judge(Now now) {
   snapshot.gpus.reserve(record_.slots.size());
   for (const auto& [pci, slot] : record_.slots) {
     auto gpu = judge_gpu(slot, peers, now);
-    if (gpu) snapshot.gpus.push_back(std::move(*gpu));
-    for (auto& driver : snapshot.drivers) {
-      if (driver.vendor != slot.identity.vendor) continue;
-      if (!gpu) driver.awaited.push_back(pci);
-      // A node's warning says nothing against any one GPU.
-      if (gpu && verdict(driver.faults, {}) == Health::kUnhealthy) {
-        snapshot.gpus.back().health = std::max(gpu->health, verdict(driver.faults, settings_.policy));
-      }
+    const auto driver = std::ranges::find(snapshot.drivers, slot.identity.vendor, &DriverState::vendor);
+    if (driver == snapshot.drivers.end()) continue;
+    if (!gpu) {
+      driver->awaited.push_back(pci);
+      continue;
     }
+    // A node's warning says nothing against any one GPU.
+    if (verdict(driver->faults, {}) == Health::kUnhealthy) {
+      gpu->health = std::max(gpu->health, verdict(driver->faults, settings_.policy));
+    }
+    snapshot.gpus.push_back(std::move(*gpu));
   }
   std::ranges::sort(snapshot.gpus, {}, &GpuState::index);
 

@@ -84,11 +84,9 @@ void forget_departed(NodeRecord& record) {
   std::erase_if(record.health, [&](const auto& entry) {
     const auto& [id, health] = entry;
     // A card may come back, from a virtual machine or a drawer, and only an operator ends these.
-    const auto lasting = [](const Fault& fault) {
-      return fault.rule == rule_info(Rule::kCordoned).name || fault.rule == rule_info(Rule::kRelapsing).name;
-    };
-    const bool worth_keeping =
-        PciAddress::parse(id) ? !health.faults.empty() : std::ranges::any_of(health.faults, lasting);
+    const bool lasting =
+        has_rule(health.faults, Rule::kCordoned) || has_rule(health.faults, Rule::kRelapsing);
+    const bool worth_keeping = PciAddress::parse(id) ? !health.faults.empty() : lasting;
     return !seated.contains(id) && !worth_keeping;
   });
 }

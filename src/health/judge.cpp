@@ -109,8 +109,7 @@ void judge_drill(HealthRecord& record, const Observation& seen, const HealthPoli
   // The GPU's limits come with its readings; without them, what was found against them stays.
   const bool blind = drill.temperature && seen.sample == nullptr;
   std::erase_if(record.faults, [&](const Fault& fault) {
-    const bool heat = fault.rule == rule_info(Rule::kOverheating).name ||
-                      fault.rule == rule_info(Rule::kTemperatureHigh).name;
+    const bool heat = is_of(fault, Rule::kOverheating) || is_of(fault, Rule::kTemperatureHigh);
     return fault.injected && !(blind && heat) && twin_in(pretended.faults, fault) == pretended.faults.end();
   });
   for (auto& fault : pretended.faults) {
@@ -204,19 +203,16 @@ void note_reboot(HealthRecord& record) {
 }
 
 Health severity_of(const Fault& fault, const HealthPolicy& policy) {
-  const auto* const codes = fault.rule == rule_info(Rule::kXid).name ? &policy.xids : &policy.sxids;
-  if (fault.rule == rule_info(Rule::kXid).name || fault.rule == rule_info(Rule::kSxid).name) {
-    const auto chosen = codes->find(parse_integer<int>(fault.subject).value_or(0));
-    if (chosen != codes->end()) return chosen->second;
-    // For a whole catalogue the operator's severity is a ceiling: it does not make faults of applications'
-    // errors.
-    const auto rule = policy.rules.find(fault.rule);
-    return rule != policy.rules.end()
-               ? std::min(fault.severity, rule->second.severity.value_or(fault.severity))
-               : fault.severity;
-  }
   const auto rule = policy.rules.find(fault.rule);
-  return rule != policy.rules.end() ? rule->second.severity.value_or(fault.severity) : fault.severity;
+  const auto of_rule =
+      rule != policy.rules.end() ? rule->second.severity.value_or(fault.severity) : fault.severity;
+  if (!is_of(fault, Rule::kXid) && !is_of(fault, Rule::kSxid)) return of_rule;
+
+  const auto& codes = is_of(fault, Rule::kXid) ? policy.xids : policy.sxids;
+  const auto of_code = codes.find(parse_integer<int>(fault.subject).value_or(0));
+  // For a whole catalogue the operator's severity is a ceiling: it does not make faults of applications'
+  // errors.
+  return of_code != codes.end() ? of_code->second : std::min(fault.severity, of_rule);
 }
 
 std::vector<Fault> faults_in_force(const HealthRecord& record, const HealthPolicy& policy) {

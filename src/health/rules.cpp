@@ -108,6 +108,12 @@ const RuleInfo* find_rule(std::string_view name) {
   return found != kRules.end() ? found : nullptr;
 }
 
+bool is_of(const Fault& fault, Rule rule) { return fault.rule == rule_info(rule).name; }
+
+bool has_rule(std::span<const Fault> faults, Rule rule) {
+  return std::ranges::any_of(faults, [&](const Fault& fault) { return is_of(fault, rule); });
+}
+
 double threshold_of(Rule rule, const HealthPolicy& policy) {
   const auto& info = rule_info(rule);
   const auto changed = policy.rules.find(info.name);

@@ -83,6 +83,9 @@ const RuleInfo& rule_info(Rule rule);
 // Null for a name that a later release stored.
 const RuleInfo* find_rule(std::string_view name);
 
+bool is_of(const Fault& fault, Rule rule);
+bool has_rule(std::span<const Fault> faults, Rule rule);
+
 double threshold_of(Rule rule, const HealthPolicy& policy);
 
 }  // namespace gputend
