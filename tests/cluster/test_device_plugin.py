@@ -63,6 +63,8 @@ def test_only_healthy_gpus_are_handed_out(cluster, host, deploy, vendor, victim)
             agent.start()
         if victim in ("kubelet", "agent"):
             until(lambda: registrations(agent) > (0 if victim == "agent" else before))
+        if victim == "kubelet":
+            cluster.wait_for_kubelet()
 
     settles(state, ((8, 8), {}))
     first = cluster.run_pod(resource)

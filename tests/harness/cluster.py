@@ -107,6 +107,10 @@ class Cluster:
                 return False
         return True
 
+    def wait_for_kubelet(self):
+        """Until a restarted kubelet has handled a list of pods, it counts the GPUs of deleted ones as in use."""
+        self.delete_pods(self.run_pod("cpu", "10m"))
+
     def pid(self, daemon):
         return int(until((self.lab / f"{daemon}.pid").read_text))
 
