@@ -10,7 +10,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 option(GPUTEND_TESTS "Build the tests" ON)
 set(GPUTEND_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
-set(GPUTEND_NVML_INCLUDE "" CACHE PATH "The directory of the real nvml.h, which only the tests need")
+set(GPUTEND_NVML_INCLUDE "" CACHE PATH "The directory of the real nvml.h and cuda.h, which only the tests need")
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Werror -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections -fstack-protector-strong)
@@ -30,19 +30,22 @@ include(cmake/folders.cmake)
 gputend_folder(base LIBRARIES fmt::fmt tl::expected Boost::headers nlohmann_json::nlohmann_json Threads::Threads)
 gputend_folder(model USES base)
 gputend_folder(health USES base model)
+gputend_folder(placement USES base model)
 gputend_folder(sources USES base model LIBRARIES pugixml::pugixml ${CMAKE_DL_LIBS})
 gputend_folder(config USES base model health LIBRARIES yaml-cpp)
 gputend_folder(store USES base model LIBRARIES SQLite::SQLite3)
-gputend_folder(agent USES base model health sources config store)
+gputend_folder(agent USES base model health placement sources config store)
 gputend_folder(http USES base LIBRARIES OpenSSL::SSL)
 gputend_folder(rpc USES base LIBRARIES grpc)
 gputend_folder(metrics USES base model LIBRARIES ${PROMETHEUS_CORE})
-gputend_folder(control USES base model http agent/agent_api.h)
+gputend_folder(control USES base model placement http agent/agent_api.h)
 gputend_folder(actions USES base model health agent/agent_api.h agent/cluster_api.h)
 gputend_folder(amd_health USES base model rpc agent/agent_api.h LIBRARIES amd_health_proto)
-gputend_folder(kubernetes USES base model http rpc agent/agent_api.h agent/cluster_api.h LIBRARIES yaml-cpp kubernetes_proto)
-gputend_folder(cli USES base model health sources config store agent http metrics control actions amd_health kubernetes
-               LIBRARIES CLI11::CLI11)
+gputend_folder(kubernetes USES base model placement http rpc agent/agent_api.h agent/cluster_api.h
+               LIBRARIES yaml-cpp kubernetes_proto)
+gputend_folder(doctor USES base model LIBRARIES yaml-cpp)
+gputend_folder(cli USES base model health placement sources config store agent http metrics control actions amd_health kubernetes
+               doctor LIBRARIES CLI11::CLI11)
 
 add_executable(gputend src/cli/main.cpp)
 target_link_libraries(gputend PRIVATE gputend_cli)

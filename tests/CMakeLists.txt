@@ -2,14 +2,21 @@ find_package(GTest CONFIG REQUIRED)
 
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*_test.cpp)
 if(NOT GPUTEND_NVML_INCLUDE)
-  list(FILTER unit_tests EXCLUDE REGEX "nvml_api_test")
+  list(FILTER unit_tests EXCLUDE REGEX "_api_test")
 endif()
 add_executable(unit_tests ${unit_tests})
 target_link_libraries(unit_tests PRIVATE gputend_cli GTest::gmock_main)
 target_compile_options(unit_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
 
+add_executable(placement_bench EXCLUDE_FROM_ALL bench/placement.cpp)
+target_link_libraries(placement_bench PRIVATE gputend_placement gputend_sources)
+
 if(GPUTEND_NVML_INCLUDE)
   target_include_directories(unit_tests SYSTEM PRIVATE ${GPUTEND_NVML_INCLUDE})
+
+  add_library(fake_cuda MODULE fake_nvml/fake_cuda.cpp fake_nvml/state.cpp)
+  target_include_directories(fake_cuda SYSTEM PRIVATE ${GPUTEND_NVML_INCLUDE})
+  set_target_properties(fake_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
   # One fake, three libraries that export more or fewer of its symbols.
   add_library(fake_nvml OBJECT fake_nvml/fake_nvml.cpp fake_nvml/state.cpp)

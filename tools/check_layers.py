@@ -12,6 +12,7 @@ CONFINED = {
     "boost/asio": ("http/",),
     "boost/beast": ("http/",),
     "CLI/": ("cli/main.cpp",),
+    "cuda.h": ("sources/nvidia/cuda_api_test.cpp",),
     "grpcpp/": ("rpc/",),
     "nvml.h": ("sources/nvidia/nvml_api_test.cpp",),
     "prometheus/": ("metrics/",),

@@ -52,11 +52,12 @@ install_from_conda() { # DIRECTORY PACKAGE...
   touch "$1/ready"
 }
 
-# Prints the directory of the real nvml.h, or nothing without micromamba.
+# Prints the directory of the real nvml.h and cuda.h, or nothing without micromamba. The tests also run ptxas.
 nvml_include() {
-  local prefix=$cache/nvml-13.2.51
+  local prefix=$cache/nvidia-13.2 arch=$HOSTTYPE
   [[ -e $prefix/ready ]] || command -v micromamba >/dev/null || return 0
-  install_from_conda "$prefix" --no-deps cuda-nvml-dev=13.2.51 || return
+  install_from_conda "$prefix" --no-deps cuda-nvml-dev=13.2.51 "cuda-cudart-dev_linux-${arch/x86_64/64}=13.2" \
+    cuda-nvcc-tools=13.2 || return
   dirname "$(find "$prefix" -name nvml.h -print -quit)"
 }
 

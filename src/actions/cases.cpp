@@ -15,11 +15,6 @@ bool may_act(const Fault& fault, const Snapshot& snapshot, const ActionSettings&
 
 }  // namespace
 
-std::string Case::key() const {
-  return fmt::format("{} {} {} {} {}", owner, fault->rule, fault->subject, fault->injected,
-                     format_time(fault->since));
-}
-
 std::vector<Case> find_cases(const Snapshot& snapshot, const ActionSettings& settings) {
   std::vector<Case> cases;
   if (!snapshot.enforcing) return cases;
@@ -53,7 +48,7 @@ std::string case_json(const Case& found, const Snapshot& snapshot, const std::st
                     {"uuid", identity.id()},
                     {"vendor", name_of(identity.vendor)},
                     {"model", or_null(identity.model)},
-                    {"pci", identity.pci.str()},
+                    {"pci", or_null(identity.pci.shown())},
                     {"serial", or_null(identity.serial)}});
   }
   return dump({{"node", node_name},

@@ -15,7 +15,7 @@ struct Case {
   std::vector<const GpuState*> gpus;
 
   // The same for as long as this fault stays open.
-  std::string key() const;
+  std::string key() const { return fault->key(owner); }
 };
 
 // Never a warning, an operator's doing, a missing driver or, unless asked for, a drill.

@@ -25,12 +25,17 @@ std::vector<Vendor> vendors_of(const std::vector<std::unique_ptr<Source>>& sourc
 
 }  // namespace
 
-Agent::Agent(const NodeSettings& settings, Parts parts, StoredState remembered)
+Agent::Agent(const NodeSettings& settings, const PlacementSettings& placement, Parts parts,
+             StoredState remembered)
     : interval_(settings.interval),
       parts_(std::move(parts)),
       node_(settings, vendors_of(parts_.sources), remembered, Clock::now()),
+      planner_(parts_.surroundings, placement),
       stored_cursor_(std::move(remembered.events.log_cursor)) {
-  for (const auto& source : parts_.sources) source->detach(node_.detached(source->vendor()));
+  for (const auto& source : parts_.sources) {
+    source->detach(node_.detached(source->vendor()));
+    source->declare(placement.accelerators);
+  }
   step();
 }
 
@@ -104,15 +109,18 @@ void Agent::publish() {
   const auto now = read_clocks();
   auto next = std::make_shared<Snapshot>(node_.judge(now));
   save(now.steady);  // First, so that a fault that anyone has seen survives a kill.
-  next->problems = problems_;
-  next->actions = actions_;
   for (auto& driver : next->drivers) driver.settled = driver.settled && log_state_ == LogState::kFollowing;
   const auto previous = snapshot();
+  const bool news = planner_.complete(*next, *previous);
+  if (news && next->settled()) set_problem("pools", join(next->offering->conflicts, "; "));
+  if (news) set_problem("nccl_topology_file", next->topology->nccl.problem);
+  next->problems = problems_;
+  next->actions = actions_;
   {
     const std::scoped_lock lock(snapshot_mutex_);
     snapshot_ = next;
   }
-  if (!verdicts_differ(*previous, *next)) return;
+  if (!news) return;
   for (const auto& wake : listeners_) wake();
   announce(*previous, *next);
 }
@@ -143,11 +151,15 @@ void Agent::flush() {
   publish();
 }
 
-void Agent::configure(Duration interval, const HealthPolicy& policy) {
+void Agent::configure(Duration interval, const HealthPolicy& policy, const PlacementSettings& placement) {
   const std::scoped_lock lock(mutex_);
   interval_ = interval;
   node_.configure(interval, policy, Clock::now());
-  for (const auto& source : parts_.sources) source->set_interval(interval);
+  planner_.configure(placement);
+  for (const auto& source : parts_.sources) {
+    source->set_interval(interval);
+    source->declare(placement.accelerators);
+  }
   publish();
 }
 

@@ -7,6 +7,7 @@
 
 #include "agent/agent_api.h"
 #include "agent/node.h"
+#include "agent/planner.h"
 #include "sources/kernel_log/kernel_log.h"
 #include "sources/source.h"
 #include "store/store.h"
@@ -18,10 +19,12 @@ class Agent final : public AgentApi {
  public:
   struct Parts {
     std::vector<std::unique_ptr<Source>> sources;
+    Surroundings surroundings;
     std::optional<KernelLog> kernel_log;
     std::optional<Store> store;  // without one nothing is kept
   };
-  Agent(const NodeSettings& settings, Parts parts, StoredState remembered);
+  Agent(const NodeSettings& settings, const PlacementSettings& placement, Parts parts,
+        StoredState remembered);
 
   // Each of these runs the agent on the calling thread.
   void run_until_settled(Instant deadline);
@@ -30,7 +33,7 @@ class Agent final : public AgentApi {
   // Stores what was allowed to wait.
   void flush();
 
-  void configure(Duration interval, const HealthPolicy& policy);
+  void configure(Duration interval, const HealthPolicy& policy, const PlacementSettings& placement);
 
   std::shared_ptr<const Snapshot> snapshot() const override;
   Subscription on_change(std::function<void()> wake) override;
@@ -58,6 +61,7 @@ class Agent final : public AgentApi {
   Duration interval_;
   Parts parts_;
   Node node_;
+  Planner planner_;
   std::map<std::string, std::string> problems_;
   decltype(Snapshot::actions) actions_;
   std::list<std::function<void()>> listeners_;

@@ -22,7 +22,8 @@ void announce_faults(std::string_view owner, const std::vector<Fault>& before,
 void announce_gpu(const GpuState& before, const GpuState& after) {
   const auto name = fmt::format("GPU {} ({})", after.index, after.identity.id());
   if (after.answered && !before.answered)
-    log::info("{} is {} at {}", name, after.identity.model, after.identity.pci.str());
+    log::info("{} is {}{}{}", name, after.identity.model, after.identity.pci.shown().empty() ? "" : " at ",
+              after.identity.pci.shown());
   announce_faults(name, before.faults, after.faults);
   if (before.health != after.health) log::info("{} is now {}", name, name_of(after.health));
 }

@@ -68,6 +68,7 @@ void Node::configure(Duration interval, const HealthPolicy& policy, Instant now)
 
 void Node::apply(Vendor vendor, const Report& report, Now now) {
   drivers_.at(vendor).note(report, now.steady);
+  if (vendor == Vendor::kOther) roster::forget_undeclared(record_, report);
   if (const auto* listed = std::get_if<Listed>(&report)) {
     roster::enrol(record_, vendor, listed->gpus);
     roster::expect(record_, vendor, listed->unclaimed);
@@ -153,7 +154,10 @@ Snapshot Node::judge(Now now) {
   std::erase_if(record_.command_boots, [&](const auto& entry) { return now.wall - entry.second > 24h; });
   snapshot.earlier_boots_with_command =
       static_cast<int>(record_.command_boots.size() - record_.command_boots.count(record_.boot_id));
-  for (auto& [vendor, driver] : drivers_) snapshot.drivers.push_back(judge_driver(vendor, driver, now));
+  for (auto& [vendor, driver] : drivers_) {
+    auto state = judge_driver(vendor, driver, now);
+    if (vendor != Vendor::kOther || state.expected) snapshot.drivers.push_back(std::move(state));
+  }
   std::vector<Peer> peers;
   for (const auto& [pci, slot] : record_.slots) {
     const auto driver = drivers_.find(slot.identity.vendor);

@@ -42,6 +42,11 @@ void identify(NodeRecord& record, Identity identity) {
   auto& known = record.slots.at(identity.pci).identity;
   // One failed read must not turn a card into a stranger with a clean record.
   if (identity.uuid.empty()) identity.uuid = known.uuid;
+  // Nor move it to another pool.
+  if (identity.uuid == known.uuid) {
+    if (identity.model.empty()) identity.model = known.model;
+    if (!identity.memory_total_bytes) identity.memory_total_bytes = known.memory_total_bytes;
+  }
 
   const auto other = std::ranges::find_if(record.slots, [&](const auto& entry) {
     return entry.first != identity.pci && !identity.uuid.empty() &&
@@ -91,14 +96,18 @@ void forget_departed(NodeRecord& record) {
   });
 }
 
+void forget_undeclared(NodeRecord& record, const Report& report) {
+  const auto* const listed = std::get_if<Listed>(&report);
+  if (listed == nullptr && !std::holds_alternative<Unavailable>(report)) return;
+  std::erase_if(record.slots, [&](const auto& entry) {
+    return entry.second.identity.vendor == Vendor::kOther &&
+           (listed == nullptr || std::ranges::count(listed->gpus, entry.first) == 0);
+  });
+}
+
 Result<PciAddress> find(const NodeRecord& record, std::string_view gpu) {
-  const auto index = parse_integer<unsigned>(gpu);
-  const auto address = PciAddress::parse(gpu);
   for (const auto& [pci, slot] : record.slots) {
-    if (slot.index == kUnnumbered) continue;
-    if (index == static_cast<unsigned>(slot.index) || address == pci ||
-        lower(slot.identity.id()) == lower(trim(gpu)))
-      return pci;
+    if (slot.index != kUnnumbered && slot.identity.is_called(gpu, slot.index)) return pci;
   }
   return fail("no GPU has the index, UUID or PCI address \"{}\"", gpu);
 }

@@ -5,6 +5,7 @@
 
 #include "base/result.h"
 #include "model/record.h"
+#include "sources/report.h"
 
 // Which card sits in which PCI slot, under which index. An index stays with its slot, health with its card.
 namespace gputend::roster {
@@ -27,6 +28,9 @@ void number(NodeRecord& record);
 // Drops the health of cards that are in no slot. A cordon or a relapse is kept, and so is what is known of an
 // address, for when it has a slot.
 void forget_departed(NodeRecord& record);
+
+// Drops the accelerators that this report of their source does not list.
+void forget_undeclared(NodeRecord& record, const Report& report);
 
 // By index, UUID or PCI address.
 Result<PciAddress> find(const NodeRecord& record, std::string_view gpu);

@@ -1,6 +1,7 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <boost/nowide/utf/convert.hpp>
 
 #include <algorithm>
@@ -49,6 +50,13 @@ Result<std::string> read_text_file(const Path& path, std::size_t limit) {
   return bytes;
 }
 
+std::string file_stamp(const Path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return "";
+  return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                     status.st_ctim.tv_nsec);
+}
+
 Result<> replace_file(const Path& path, std::string_view content) {
   std::error_code error;
   std::filesystem::create_directories(path.parent_path(), error);
@@ -57,6 +65,10 @@ Result<> replace_file(const Path& path, std::string_view content) {
   std::filesystem::rename(draft, path, error);
   if (error) return fail_system(error.value(), "cannot replace {}", path.string());
   return {};
+}
+
+Result<> update_file(const Path& path, std::string_view content) {
+  return read_file(path, content.size()) == content ? Result<>() : replace_file(path, content);
 }
 
 std::vector<std::string> list_names(const Path& directory) {

@@ -25,10 +25,17 @@ Result<std::string> read_text_file(const Path& path, std::size_t limit = kMebiby
 // Readers see the old content or the new, never a part. Creates the parent directories.
 Result<> replace_file(const Path& path, std::string_view content);
 
+// The same, unless it has that content already.
+Result<> update_file(const Path& path, std::string_view content);
+
 // Sorted; empty where the directory cannot be read.
 std::vector<std::string> list_names(const Path& directory);
 
 bool present(const Path& path);
+
+// Differs whenever a regular file has changed, and is empty for anything else. Follows links, which is how a
+// mounted ConfigMap changes.
+std::string file_stamp(const Path& path);
 
 // `absolute` as it is found below `root`.
 inline Path under(const Path& root, const Path& absolute) { return root / absolute.relative_path(); }

@@ -6,15 +6,30 @@
 #include <cerrno>
 
 namespace gputend {
+namespace {
 
-bool is_listening(const Path& socket) {
+Fd knock(const Path& socket) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  if (socket.native().size() >= sizeof address.sun_path) return false;
+  if (socket.native().size() >= sizeof address.sun_path) return {};
   socket.native().copy(address.sun_path, sizeof address.sun_path);
-  const Fd probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  Fd probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   // EAGAIN is a listener with a full backlog.
-  return ::connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
-         errno == EAGAIN;
+  const bool answered =
+      ::connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
+      errno == EAGAIN;
+  return answered ? std::move(probe) : Fd();
+}
+
+}  // namespace
+
+bool is_listening(const Path& socket) { return static_cast<bool>(knock(socket)); }
+
+std::optional<int> listener_of(const Path& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(knock(socket).get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.pid <= 0)
+    return std::nullopt;
+  return peer.pid;
 }
 
 }  // namespace gputend

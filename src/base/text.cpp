@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <boost/nowide/utf/convert.hpp>
 
 #include <algorithm>
@@ -88,6 +89,25 @@ std::string printable(std::string_view text) {
 
 std::string count_of(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+bool matches_pattern(const std::string& text, const std::string& pattern) {
+  return ::fnmatch(pattern.c_str(), text.c_str(), FNM_CASEFOLD) == 0;
+}
+
+std::string list_of(const std::set<int>& numbers) {
+  std::string text;
+  for (const int number : numbers) {
+    if (!text.empty()) text += number == *numbers.rbegin() ? " and " : ", ";
+    text += std::to_string(number);
+  }
+  return text;
+}
+
+std::uint64_t stable_hash(std::string_view text) {
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+  return hash;
 }
 
 std::string nearest(std::string_view word, std::span<const std::string> candidates) {

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -43,6 +44,15 @@ std::string printable(std::string_view text);
 
 // "1 GPU", "8 GPUs".
 std::string count_of(std::uint64_t count, std::string_view noun);
+
+// The shell's `*`, `?` and `[...]`, in any letter case.
+bool matches_pattern(const std::string& text, const std::string& pattern);
+
+// "0, 1 and 6".
+std::string list_of(const std::set<int>& numbers);
+
+// Unlike std::hash, the same in every build.
+std::uint64_t stable_hash(std::string_view text);
 
 // The candidate fewest edits away, ignoring case. There must be at least one.
 std::string nearest(std::string_view word, std::span<const std::string> candidates);

@@ -14,6 +14,8 @@ constexpr auto kHardwareDeadline = std::chrono::seconds(30);
 
 bool no_agent(const Error& error) { return error.code == ENOENT || error.code == ECONNREFUSED; }
 
+const char* method_for(const std::string& question) { return question.empty() ? "GET" : "POST"; }
+
 Result<std::string> body_of(const Result<http::Reply>& reply, const Path& socket) {
   if (!reply && no_agent(reply.error())) return fail("no agent is listening on {}", socket.string());
   if (!reply) return fail("cannot reach the agent on {}: {}", socket.string(), reply.error().message);
@@ -21,27 +23,46 @@ Result<std::string> body_of(const Result<http::Reply>& reply, const Path& socket
   return reply->body;
 }
 
-Result<std::string> read_directly(const NodeOptions& options, const std::string& path) {
-  log::silence();
-  const auto config = read_config(options);
-  GPUTEND_TRY(config);
-  const auto agent = make_agent(options, *config, Lifetime::kOneShot);
-  GPUTEND_TRY(agent);
-  (*agent)->run_until_settled(Clock::now() + kHardwareDeadline);
-  return make_routes(**agent).answer({.method = "GET", .path = path}).body;
-}
-
 }  // namespace
 
-Result<std::string> ask(const NodeOptions& options, const std::string& path) {
+Asker::Asker(const NodeOptions& options) : options_(options) {}
+Asker::~Asker() = default;
+
+Result<std::string> Asker::read_directly(const std::string& path, const std::string& question) {
+  if (!agent_) {
+    log::silence();
+    const auto config = read_config(options_);
+    GPUTEND_TRY(config);
+    auto agent = make_agent(options_, *config, Lifetime::kOneShot);
+    GPUTEND_TRY(agent);
+    agent_ = std::move(*agent);
+    agent_->run_until_settled(Clock::now() + kHardwareDeadline);
+    GPUTEND_TRY(check_pools(*agent_->snapshot()));
+  }
+  const auto response =
+      make_routes(*agent_).answer({.method = method_for(question), .path = path, .body = question});
+  return body_of(http::Reply{.status = response.status, .body = response.body}, {});
+}
+
+Result<std::string> Asker::page(const std::string& path, const std::string& question) {
   // A mistake in a file that was named is reported even if the agent, which has its own, answers.
-  if (!options.config.empty()) GPUTEND_TRY(read_config(options));
+  if (!options_.config.empty() || !options_.nvidia_plugin_config.empty()) GPUTEND_TRY(read_config(options_));
   const bool names_a_source =
-      !options.host_root.empty() || !options.driver_root.empty() || !options.kernel_log.empty();
-  if (options.pretend() || (names_a_source && options.socket.empty())) return read_directly(options, path);
-  const auto reply = http::fetch(options.socket_path(), {.target = path});
-  if (!reply && no_agent(reply.error())) return read_directly(options, path);
-  return body_of(reply, options.socket_path());
+      !options_.host_root.empty() || !options_.driver_root.empty() || !options_.kernel_log.empty();
+  if (agent_ || options_.pretend() || (names_a_source && options_.socket.empty()))
+    return read_directly(path, question);
+  const auto reply =
+      http::fetch(options_.socket_path(), {.method = method_for(question), .target = path, .body = question});
+  if (!reply && no_agent(reply.error())) return read_directly(path, question);
+  return body_of(reply, options_.socket_path());
+}
+
+Result<Json> Asker::document(const std::string& path, const Json& question) {
+  const auto text = page(path, question.is_null() ? "" : dump(question));
+  GPUTEND_TRY(text);
+  auto json = parse_json_object(*text);
+  if (!json) return fail("cannot read the agent's answer: {}", json.error().message);
+  return json;
 }
 
 Result<int> tell(const NodeOptions& options, const std::string& what, const std::string& command) {

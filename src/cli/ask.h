@@ -1,18 +1,49 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
+#include "base/json.h"
 #include "cli/options.h"
+
+namespace gputend {
+class Agent;
+}
 
 namespace gputend::cli {
 
-// A page from the running agent or, without one, from a short-lived agent in this process.
-Result<std::string> ask(const NodeOptions& options, const std::string& path);
+// Asks the running agent or, without one, a short-lived agent in this process.
+class Asker {
+ public:
+  explicit Asker(const NodeOptions& options);
+  ~Asker();
+
+  // With a question, it is a POST.
+  Result<std::string> page(const std::string& path, const std::string& question = "");
+  Result<Json> document(const std::string& path, const Json& question = {});
+
+ private:
+  Result<std::string> read_directly(const std::string& path, const std::string& question);
+
+  const NodeOptions& options_;
+  std::unique_ptr<Agent> agent_;
+};
 
 // Sends a command to the running agent and prints its answer. `what` names it in errors.
 Result<int> tell(const NodeOptions& options, const std::string& what, const std::string& command);
 
 // Writes to stdout and gives exit status 0.
 Result<int> print(const std::string& text);
+
+// Runs a view of a document, which throws if an agent of another release left something out.
+template <class View>
+Result<int> show(const Result<Json>& document, const View& view) {
+  GPUTEND_TRY(document);
+  try {
+    return view(*document);
+  } catch (const Json::exception& error) {
+    return fail("cannot read the agent's answer: {}", error.what());
+  }
+}
 
 }  // namespace gputend::cli

@@ -21,21 +21,45 @@ struct MetricsClientOptions {
   bool json = false;
 };
 
+struct PlaceOptions {
+  int count = 0;
+  std::optional<std::string> free;
+  std::string include;
+  std::string resource;
+};
+
+struct ShapesOptions {
+  int count = 0;  // for the pod's YAML alone
+  std::string resource;
+  std::optional<std::string> reserved_cpus;
+};
+
+struct DoctorOptions {
+  bool compute = false;
+  std::string deadline = "60s";
+  std::string kubelet_config;
+};
+
 struct ReaderOptions {
   std::string vendor;
   int interval_ms = 0;
   std::vector<std::string> skip;
 };
 
-Result<int> serve(const NodeOptions& node, const ServeOptions& options);
+Result<int> serve(NodeOptions node, const ServeOptions& options);
 Result<int> status(const NodeOptions& node, bool json);
 Result<int> check(const NodeOptions& node);
 Result<int> metrics(const NodeOptions& node);
 Result<int> events(const NodeOptions& node, bool json);
+Result<int> topo(const NodeOptions& node, bool json);
+Result<int> place(const NodeOptions& node, const PlaceOptions& options, bool json);
+Result<int> shapes(const NodeOptions& node, const ShapesOptions& options, bool json);
+Result<int> diagnose(const NodeOptions& node, const DoctorOptions& options, bool json);
 Result<int> change(const NodeOptions& node, const Change& change);
 Result<int> metricsclient(const MetricsClientOptions& options);
 
-// Not for users: the agent's child process, and the generator of the reference pages.
+// Not for users: our child processes, and the generator of the reference pages.
+Result<int> add_vectors(const NodeOptions& node, const std::string& uuid);
 Result<int> read_driver(const NodeOptions& node, const ReaderOptions& options);
 Result<int> reference(const std::string& page);
 

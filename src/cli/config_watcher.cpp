@@ -1,7 +1,5 @@
 #include "cli/config_watcher.h"
 
-#include <sys/stat.h>
-
 #include <utility>
 
 #include "base/log.h"
@@ -11,18 +9,9 @@ namespace gputend::cli {
 
 using namespace std::chrono_literals;
 
-// Through the links, which is how a mounted ConfigMap changes.
 std::string ConfigWatcher::stamp(const NodeOptions& options) {
-  std::string text;
-  for (const auto& file : {options.config_path(), Path(options.amd_metrics_config)}) {
-    struct stat status{};
-    if (::stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
-      text += fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec,
-                          status.st_ctim.tv_nsec);
-    }
-    text += ';';
-  }
-  return text;
+  return fmt::format("{};{};{}", file_stamp(options.config_path()), file_stamp(options.amd_metrics_config),
+                     file_stamp(options.nvidia_plugin_config));
 }
 
 ConfigWatcher::ConfigWatcher(const NodeOptions& options, std::string stamp, AgentApi& agent,

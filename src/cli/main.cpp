@@ -16,6 +16,26 @@ namespace {
 
 constexpr int kError = 2;
 
+// CLI11 would read 010 as octal, and an empty value as 0.
+CLI::Option* add_number(CLI::App& command, const char* flag, const char* kind, const char* help,
+                        std::pair<int, int> range, const std::function<void(int)>& set) {
+  const auto read = [=](const std::string& text) {
+    const auto value = parse_integer<int>(text);
+    if (!value || *value < range.first || *value > range.second)
+      throw CLI::ValidationError(
+          flag, fmt::format("expected a whole number from {} to {}", range.first, range.second));
+    set(*value);
+  };
+  return command.add_option_function<std::string>(flag, read, help)->option_text(kind);
+}
+
+// For a list whose being empty differs from its being left out.
+void add_list(CLI::App& command, const char* flag, std::optional<std::string>& list, const char* help) {
+  command.add_option_function<std::string>(
+             flag, [&list](const std::string& text) { list = text; }, help)
+      ->option_text("LIST");
+}
+
 class CommandLine {
  public:
   explicit CommandLine(int argc) {
@@ -24,17 +44,16 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.option_defaults()->take_last();
     add_serve();
-    auto& show =
-        add("status", "Show the GPUs, their health and their faults", [&] { return status(node_, json_); });
-    show.add_flag("--json", json_, "Print JSON");
+    add_report("status", "Show the GPUs, their health and their faults",
+               [&] { return status(node_, json_); });
     add("check", "Print one line; exit 0 if all GPUs are usable, 1 if some are not, 2 if it cannot tell",
         [&] { return check(node_); });
     add("metrics", "Print one Prometheus scrape", [&] { return metrics(node_); });
     add_inject();
     add_changes();
-    add("events", "Show Xids and other events, merged", [&] {
-      return events(node_, json_);
-    }).add_flag("--json", json_, "Print JSON");
+    add_report("events", "Show Xids and other events, merged", [&] { return events(node_, json_); });
+    add_placement();
+    add_doctor();
     add_metricsclient();
     add_internal();
   }
@@ -87,14 +106,18 @@ class CommandLine {
     option("--config", node_.config, "FILE", "The configuration file [/etc/gputend/config.yaml]");
     option("--amd-metrics-config", node_.amd_metrics_config, "FILE",
            "The config.json of AMD's exporter, for its thresholds");
+    option("--nvidia-plugin-config,--config-file", node_.nvidia_plugin_config, "FILE",
+           "The configuration file of NVIDIA's device plugin");
     option("--kernel-log", node_.kernel_log, "FILE", "Saved dmesg or journal text, instead of /dev/kmsg");
     auto* host = option("--host-root", node_.host_root, "DIR", "Prefix for /sys, /proc and /dev")
                      ->check(CLI::ExistingDirectory);
     auto* driver = option("--driver-root", node_.driver_root, "DIR",
                           "Where NVIDIA's libraries are [/, then /run/nvidia/driver]");
-    auto* from = option("--from", node_.from, "FILE", "Saved `nvidia-smi -q -x` output; may be repeated")
-                     ->take_all()
-                     ->excludes(host, driver);
+    auto* from =
+        option("--from", node_.from, "FILE",
+               "Saved `nvidia-smi -q -x` or `nvidia-smi topo -m`, or an NCCL topology file; may be repeated")
+            ->take_all()
+            ->excludes(host, driver);
     option("--simulate", node_.simulate, "MACHINE", join(simulated_machines(), ", "))
         ->excludes(host, driver, from);
     return sub;
@@ -133,6 +156,46 @@ class CommandLine {
     add_gpu(add_change(Verb::kAttach, "Undo `detach`, for one GPU or for all"));
   }
 
+  CLI::App& add_report(const std::string& name, const std::string& help, Command command) {
+    auto& sub = add(name, help, std::move(command));
+    sub.add_flag("--json", json_, "Print JSON");
+    return sub;
+  }
+
+  void add_placement() {
+    constexpr std::pair kCounts(1, 100'000);
+    add_report("topo", "Draw how the GPUs, CPUs and NICs are joined", [&] { return topo(node_, json_); });
+    auto& choose = add_report("place", "Say which GPUs a request would get, and why; exit 1 if none",
+                              [&] { return place(node_, place_, json_); });
+    add_number(choose, "--count", "N", "How many GPUs, partitions or replicas", kCounts, [&](int count) {
+      place_.count = count;
+    })->required();
+    add_list(choose, "--free", place_.free,
+             "The GPUs to choose from, such as 0,1,6-7 [those that nobody holds]");
+    choose.add_option("--include", place_.include, "GPUs that must be among them")->option_text("LIST");
+    choose.add_option("--resource", place_.resource, "The resource [the first that can serve it]")
+        ->option_text("NAME");
+    auto& fit = add_report("shapes", "List the CPU and GPU counts with which a pod stays NUMA-aligned",
+                           [&] { return shapes(node_, shapes_, json_); });
+    add_number(fit, "--count", "N", "Print only the YAML of a pod with so many GPUs", kCounts,
+               [&](int count) { shapes_.count = count; });
+    fit.add_option("--resource", shapes_.resource, "Only this resource")->option_text("NAME");
+    add_list(fit, "--reserved-cpus", shapes_.reserved_cpus, "CPUs that pods cannot have [the kubelet's]");
+  }
+
+  void add_doctor() {
+    auto& sub = add_report("doctor", "Check the node and say how to mend it; exit 1 if it has problems",
+                           [&] { return diagnose(node_, doctor_, json_); });
+    auto* compute =
+        sub.add_flag("--compute", doctor_.compute, "Also add two vectors on each free NVIDIA GPU");
+    sub.add_option("--deadline", doctor_.deadline, "How long that may take [60s]")
+        ->option_text("TIME")
+        ->needs(compute);
+    sub.add_option("--kubelet-config", doctor_.kubelet_config,
+                   "The kubelet's configuration [the running kubelet's]")
+        ->option_text("FILE");
+  }
+
   void add_metricsclient() {
     auto& sub = add_plain("metricsclient", "AMD's health and drill tool; also run by that name",
                           [&] { return metricsclient(client_); });
@@ -164,26 +227,11 @@ class CommandLine {
     add_gpu(sub)->required();
     auto& what = *sub.add_option_group("What to pretend")->require_option(1, 0);
     auto& drill = change_.drill;
-    // CLI11 would read 010 as octal, and an empty value as 0.
-    const auto number = [&](const char* flag, const char* kind, const char* help, int least, int most,
-                            const std::function<void(int)>& set) {
-      what.add_option_function<std::string>(
-              flag,
-              [=](const std::string& text) {
-                const auto value = parse_integer<int>(text);
-                if (!value || *value < least || *value > most)
-                  throw CLI::ValidationError(
-                      flag, fmt::format("expected a whole number from {} to {}", least, most));
-                set(*value);
-              },
-              help)
-          ->option_text(kind);
-    };
-    number("--ecc", "COUNT", "Uncorrectable ECC errors; 0 undoes it", 0, 1'000'000'000,
-           [&](int count) { drill.ecc[EccBlock::kUmc] = static_cast<unsigned>(count); });
-    number("--xid", "CODE", "An Xid", 1, 999, [&](int code) { drill.xid = code; });
-    number("--temperature", "C", "A core temperature", 0, 200,
-           [&](int celsius) { drill.temperature = celsius; });
+    add_number(what, "--ecc", "COUNT", "Uncorrectable ECC errors; 0 undoes it", {0, 1'000'000'000},
+               [&](int count) { drill.ecc[EccBlock::kUmc] = static_cast<unsigned>(count); });
+    add_number(what, "--xid", "CODE", "An Xid", {1, 999}, [&](int code) { drill.xid = code; });
+    add_number(what, "--temperature", "C", "A core temperature", {0, 200},
+               [&](int celsius) { drill.temperature = celsius; });
     what.add_flag("--lost", drill.lost, "The GPU has fallen off the bus");
     what.add_flag("--hang", drill.hang, "The GPU has stopped answering");
   }
@@ -195,6 +243,10 @@ class CommandLine {
     reader.add_option("vendor", reader_.vendor)->required();
     reader.add_option("--interval-ms", reader_.interval_ms)->required()->check(CLI::PositiveNumber);
     reader.add_option("--skip", reader_.skip)->take_all();
+    add("add-vectors", "The child process of `doctor --compute`", [&] { return add_vectors(node_, uuid_); })
+        .group("")
+        ->add_option("uuid", uuid_)
+        ->required();
     auto& pages =
         *add_plain("reference", "Print a reference page", [&] { return reference(page_); }).group("");
     pages.add_option("page", page_, "metrics or rules")->required();
@@ -207,7 +259,11 @@ class CommandLine {
   ServeOptions serve_;
   ReaderOptions reader_;
   MetricsClientOptions client_;
+  PlaceOptions place_;
+  ShapesOptions shapes_;
+  DoctorOptions doctor_;
   Change change_;
+  std::string uuid_;
   std::string page_;
   bool json_ = false;
 };

@@ -4,7 +4,7 @@
 namespace gputend::cli {
 
 Result<int> metrics(const NodeOptions& node) {
-  const auto text = ask(node, "/metrics");
+  const auto text = Asker(node).page("/metrics");
   GPUTEND_TRY(text);
   return print(*text);
 }

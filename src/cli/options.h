@@ -19,6 +19,7 @@ struct NodeOptions {
   std::vector<std::string> from;
   std::string kernel_log;
   std::string amd_metrics_config;
+  std::string nvidia_plugin_config;
 
   std::vector<std::string> own_command;  // see base/process.h
 
@@ -26,6 +27,10 @@ struct NodeOptions {
   Path socket_path() const { return socket.empty() ? "/run/gputend/control.sock" : socket; }
   Path config_path() const { return config.empty() ? "/etc/gputend/config.yaml" : config; }
   Path state_path() const { return state_dir.empty() ? "/var/lib/gputend" : state_dir; }
+  std::vector<Path> driver_roots() const {
+    if (driver_root.empty()) return {"/", "/run/nvidia/driver"};
+    return {std::filesystem::absolute(driver_root).lexically_normal()};
+  }
   Path host_path() const {
     return host_root.empty() ? "/" : std::filesystem::absolute(host_root).lexically_normal();
   }

@@ -18,8 +18,7 @@ void Outlets::configure(const Config& config) {
   if (!config_ || config_->kubernetes != config.kubernetes) {
     const auto& socket = config.kubernetes.pod_resources_socket;
     if (access_) {
-      plugins_.clear();
-      for (const auto vendor : values_of<Vendor>()) plugins_.emplace_back(agent_, vendor, config.kubernetes);
+      plugin_.emplace(agent_, config.kubernetes);
       workloads_.emplace(agent_, socket);
       node_writer_.emplace(agent_, *access_, socket);
     }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <optional>
 
 #include "actions/actor.h"
@@ -30,7 +29,7 @@ class Outlets {
   std::optional<NodeAccess> access_;
   std::optional<Config> config_;
 
-  std::list<kubernetes::DevicePlugin> plugins_;
+  std::optional<kubernetes::DevicePlugin> plugin_;
   std::optional<kubernetes::WorkloadWatcher> workloads_;
   std::optional<kubernetes::NodeWriter> node_writer_;
   std::optional<amd_health::HealthSockets> health_sockets_;

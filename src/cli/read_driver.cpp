@@ -6,10 +6,8 @@
 namespace gputend::cli {
 
 Result<int> read_driver(const NodeOptions& node, const ReaderOptions& options) {
-  std::vector<Path> roots = {"/", "/run/nvidia/driver"};
-  if (!node.driver_root.empty()) roots = {std::filesystem::absolute(node.driver_root).lexically_normal()};
   const auto driver = options.vendor == name_of(Vendor::kNvidia)
-                          ? nvidia_driver(node.host_path(), roots, !options.skip.empty())
+                          ? nvidia_driver(node.host_path(), node.driver_roots(), !options.skip.empty())
                           : amd_driver(node.host_path());
   std::vector<PciAddress> skipped;
   for (const auto& address : options.skip) {

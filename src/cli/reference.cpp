@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "base/table.h"
 #include "base/text.h"
 #include "cli/ask.h"
 #include "cli/commands.h"
-#include "cli/table.h"
 #include "health/rules.h"
 #include "health/xids.h"
 #include "metrics/catalogue.h"

@@ -39,7 +39,10 @@ Result<std::string> node_name(const ServeOptions& options) {
 
 }  // namespace
 
-Result<int> serve(const NodeOptions& node, const ServeOptions& options) {
+Result<int> serve(NodeOptions node, const ServeOptions& options) {
+  // The name is too common to be heeded by any command but the one that replaces NVIDIA's plugin.
+  if (options.kubernetes && node.nvidia_plugin_config.empty())
+    node.nvidia_plugin_config = environment("CONFIG_FILE");
   const auto signals = take_signals();
   const auto stamp = ConfigWatcher::stamp(node);
   const auto config = read_config(node);
@@ -64,6 +67,7 @@ Result<int> serve(const NodeOptions& node, const ServeOptions& options) {
   agent = std::move(*made);
   routes.emplace(make_routes(*agent));
   agent->run_until_settled(Clock::now() + kWaitForFirstSample);
+  GPUTEND_TRY(check_pools(*agent->snapshot()));
   const auto answer = [&routes](const http::Request& request) { return routes->answer(request); };
   control->start(answer);
   web->start(answer);
@@ -72,7 +76,7 @@ Result<int> serve(const NodeOptions& node, const ServeOptions& options) {
                   options.kubernetes ? std::optional(NodeAccess{*name, options.kubeconfig}) : std::nullopt,
                   *config);
   ConfigWatcher watcher(node, stamp, *agent, [&](const Config& next) {
-    agent->configure(next.interval, next.health);
+    agent->configure(next.interval, next.health, next.placement);
     outlets.configure(next);
   });
   log::info("gputend {} is serving on http://{} and {}", GPUTEND_VERSION, web->address(), control->address());

@@ -1,8 +1,8 @@
 #include "base/json.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "cli/ask.h"
 #include "cli/commands.h"
-#include "cli/table.h"
 #include "control/routes.h"
 #include "control/status_json.h"
 #include "control/summary.h"
@@ -34,9 +34,24 @@ std::string gpu_table(const Json& gpus) {
          amount(gpu.at("temperature_celsius"), 1, 0, " C"), amount(readings.at("power_watts"), 1, 0, " W"),
          amount(readings.at("utilization_ratio"), 100, 0, " %"),
          (used.is_null() ? "" : amount(used, kPerGibibyte, 1, "/")) + amount(total, kPerGibibyte, 1, " GiB"),
-         text(gpu.at("health")) + (gpu.at("drill") == true ? " (drill)" : "")});
+         text(gpu.at("health")) + (gpu.at("drill") == true ? " (drill)" : "") +
+             (gpu.value("excluded", false) ? " (excluded)" : "")});
   }
   return align(rows);
+}
+
+// Only where it says more than that each GPU is one of its vendor's resource.
+std::string resource_table(const Json& resources) {
+  Table rows = {{"RESOURCE", "USABLE", "GPUS", "RULE"}};
+  bool plain = true;
+  for (const auto& resource : resources) {
+    const auto name = text(resource.at("name"));
+    rows.push_back({name, fmt::format("{}/{}", text(resource.at("usable")), text(resource.at("devices"))),
+                    format_cpu_list(resource.at("gpus").get<CpuList>()), text(resource.at("rule"))});
+    plain = plain && (name == default_resource(Vendor::kNvidia) || name == default_resource(Vendor::kAmd)) &&
+            resource.at("devices") == resource.at("gpus").size() && resource.at("groups").empty();
+  }
+  return plain ? "" : "\n" + align(rows);
 }
 
 std::string describe_fault(const std::string& owner, const Json& fault) {
@@ -60,7 +75,7 @@ std::string event_table(const Json& events) {
 }
 
 // A saved log needs neither a GPU nor an agent.
-Result<std::string> events_in(const Path& file) {
+Result<Json> events_in(const Path& file) {
   KernelLog log(file, "", "");
   log.read_to_the_end();
   Journal journal;
@@ -70,7 +85,7 @@ Result<std::string> events_in(const Path& file) {
     GPUTEND_TRY(events);
     for (const auto& event : *events) add_to_journal(journal, event, now);
   }
-  return events_json(journal);
+  return parse_json_object(events_json(journal));
 }
 
 std::string notes(const Json& status) {
@@ -100,38 +115,29 @@ std::string notes(const Json& status) {
   return out;
 }
 
-template <class View>
-Result<int> show(const Result<std::string>& document, const View& view) {
-  GPUTEND_TRY(document);
-  try {
-    return view(Json::parse(*document));
-  } catch (const Json::exception& error) {
-    return fail("cannot read the agent's answer: {}", error.what());
-  }
-}
-
 }  // namespace
 
 Result<int> status(const NodeOptions& node, bool json) {
-  return show(ask(node, kStatusPath), [&](const Json& status) {
+  return show(Asker(node).document(kStatusPath), [&](const Json& status) {
     if (json) return print(dump(status, 2) + "\n");
     auto out = text(status.at("summary")) + "\n";
     if (status.at("origin") == "simulated") out += "This node is SIMULATED: no real GPU is being read.\n";
     if (!status.at("gpus").empty()) out += "\n" + gpu_table(status.at("gpus"));
+    out += resource_table(status.value("resources", Json::array()));
     if (const auto more = notes(status); !more.empty()) out += "\n" + more;
     return print(out);
   });
 }
 
 Result<int> events(const NodeOptions& node, bool json) {
-  return show(node.kernel_log.empty() ? ask(node, kEventsPath) : events_in(node.kernel_log),
+  return show(node.kernel_log.empty() ? Asker(node).document(kEventsPath) : events_in(node.kernel_log),
               [&](const Json& document) {
                 return print(json ? dump(document, 2) + "\n" : event_table(document.at("events")));
               });
 }
 
 Result<int> check(const NodeOptions& node) {
-  return show(ask(node, kStatusPath), [](const Json& status) -> Result<int> {
+  return show(Asker(node).document(kStatusPath), [](const Json& status) -> Result<int> {
     GPUTEND_TRY(print(text(status.at("summary")) + "\n"));
     return static_cast<int>(from_name<Outcome>(text(status.at("outcome"))).value_or(Outcome::kUnknown));
   });

@@ -6,37 +6,43 @@
 #include "metrics/exposition.h"
 #include "sources/captured/captured_driver.h"
 #include "sources/child_source.h"
+#include "sources/declared/declared_source.h"
 #include "sources/inline_source.h"
 #include "sources/simulated/simulated_driver.h"
 
 namespace gputend::cli {
 namespace {
 
-using Sources = std::vector<std::unique_ptr<Source>>;
-
 Origin origin_of(const NodeOptions& options) {
   if (!options.simulate.empty()) return Origin::kSimulated;
   return options.from.empty() ? Origin::kHardware : Origin::kCaptured;
 }
 
-Result<Sources> make_sources(const NodeOptions& options, Duration interval) {
-  Sources sources;
+Result<Agent::Parts> make_parts(const NodeOptions& options, Duration interval) {
+  Agent::Parts parts{.surroundings = {.host_root = options.host_path()}};
+  auto& sources = parts.sources;
+  const auto always = [](Machine machine) {
+    return [machine = std::move(machine)](const auto&) { return machine; };
+  };
   switch (origin_of(options)) {
     case Origin::kSimulated: {
       auto simulation = simulate(options.simulate);
       GPUTEND_TRY(simulation);
       sources.push_back(
           std::make_unique<InlineSource>(simulation->vendor, std::move(simulation->driver), interval));
+      parts.surroundings.survey = always(std::move(simulation->machine));
       break;
     }
     case Origin::kCaptured: {
-      auto driver = captured_driver({options.from.begin(), options.from.end()});
-      GPUTEND_TRY(driver);
-      sources.push_back(std::make_unique<InlineSource>(Vendor::kNvidia, std::move(*driver), interval));
-      break;
+      auto saved = replay({options.from.begin(), options.from.end()});
+      GPUTEND_TRY(saved);
+      for (auto& [vendor, driver] : saved->drivers)
+        sources.push_back(std::make_unique<InlineSource>(vendor, std::move(driver), interval));
+      parts.surroundings = {.survey = always(std::move(saved->machine))};
+      return parts;
     }
     case Origin::kHardware:
-      for (const auto vendor : values_of<Vendor>()) {
+      for (const auto vendor : {Vendor::kNvidia, Vendor::kAmd}) {
         auto command = options.own_command;
         command.insert(command.end(),
                        {"read-driver", std::string(name_of(vendor)), "--host-root", options.host_path()});
@@ -44,9 +50,11 @@ Result<Sources> make_sources(const NodeOptions& options, Duration interval) {
           command.insert(command.end(), {"--driver-root", options.driver_root});
         sources.push_back(std::make_unique<ChildSource>(vendor, command, interval));
       }
+      parts.surroundings.survey = std::bind_front(survey_sysfs, options.host_path());
       break;
   }
-  return sources;
+  sources.push_back(std::make_unique<DeclaredSource>(options.host_path(), interval));
+  return parts;
 }
 
 // Empty where nothing is remembered.
@@ -63,20 +71,35 @@ Path state_file(const NodeOptions& options, Lifetime lifetime) {
 }  // namespace
 
 Result<Config> read_config(const NodeOptions& options) {
-  auto config = options.config.empty() && !present(options.config_path())
-                    ? Config{}
-                    : load_config(options.config_path());
+  auto config =
+      options.nvidia_plugin_config.empty() ? Config{} : load_config(options.nvidia_plugin_config, {});
+  GPUTEND_TRY(config);
+  GPUTEND_TRY(apply_nvidia_environment(*config));
+  if (!options.config.empty() || present(options.config_path()))
+    config = load_config(options.config_path(), *config);
   if (config && !options.amd_metrics_config.empty())
     GPUTEND_TRY(add_amd_thresholds(options.amd_metrics_config, config->health));
   return config;
+}
+
+NodeOptions with_driver_root(NodeOptions options, const Config& config) {
+  if (options.driver_root.empty() && !config.driver_root.empty() && config.driver_root != "/")
+    options.driver_root = under(options.host_path(), config.driver_root);
+  return options;
+}
+
+Result<> check_pools(const Snapshot& snapshot) {
+  const auto& conflicts = snapshot.offering->conflicts;
+  if (snapshot.origin == Origin::kHardware || conflicts.empty()) return {};
+  return fail("the pools do not fit this machine: {}", join(conflicts, "; "));
 }
 
 Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Config& config,
                                           Lifetime lifetime) {
   if (!options.kernel_log.empty() && !present(options.kernel_log))
     return fail_system(errno, "cannot open {}", options.kernel_log);
-  auto sources = make_sources(options, config.interval);
-  GPUTEND_TRY(sources);
+  auto parts = make_parts(with_driver_root(options, config), config.interval);
+  GPUTEND_TRY(parts);
 
   std::optional<Store> store;
   Result<StoredState> remembered;
@@ -93,14 +116,14 @@ Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Conf
   // What could not be read must not be overwritten.
   if (!remembered) store.reset();
   const auto state = remembered.value_or(StoredState{});
-  Agent::Parts parts{.sources = std::move(*sources), .store = std::move(store)};
+  parts->store = std::move(store);
   if (!options.kernel_log.empty() || !options.pretend()) {
     const auto file =
         options.kernel_log.empty() ? options.host_path() / "dev/kmsg" : Path(options.kernel_log);
-    auto& log = parts.kernel_log.emplace(file, boot_id, state.events.log_cursor);
+    auto& log = parts->kernel_log.emplace(file, boot_id, state.events.log_cursor);
     if (lifetime == Lifetime::kOneShot && !options.kernel_log.empty()) log.read_to_the_end();
   }
-  auto agent = std::make_unique<Agent>(settings, std::move(parts), state);
+  auto agent = std::make_unique<Agent>(settings, config.placement, std::move(*parts), state);
   if (!remembered)
     agent->report_problem("state", remembered.error().message +
                                        "; running without it, so nothing is remembered until a restart");

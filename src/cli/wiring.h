@@ -13,6 +13,12 @@ namespace gputend::cli {
 // The default file may be absent; one that was named may not.
 Result<Config> read_config(const NodeOptions& options);
 
+// With the driver root that the settings of NVIDIA's plugin name, unless an option does.
+NodeOptions with_driver_root(NodeOptions options, const Config& config);
+
+// Pools that cannot hold on a simulated or captured machine are an error. Real hardware may yet change.
+Result<> check_pools(const Snapshot& snapshot);
+
 enum class Lifetime : std::uint8_t {
   kService,  // owns the state database
   kOneShot,  // reads it at most

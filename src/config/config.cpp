@@ -1,6 +1,6 @@
 #include "config/config.h"
 
-#include "config/yaml_reader.h"
+#include "config/sections.h"
 #include "health/rules.h"
 
 namespace gputend {
@@ -44,10 +44,11 @@ void read_rules(const Value& section, HealthPolicy& policy) {
 }
 
 void read_codes(const Value& section, std::map<int, Health>& codes) {
+  std::set<int> seen;
   for (const auto& [key, value] : section.entries()) {
     const auto code = parse_integer<std::uint16_t>(key.text());
-    if (!code || !codes.emplace(*code, read_severity(value)).second)
-      key.reject("keyed by numbers, each once");
+    if (!code || !seen.insert(*code).second) key.reject("keyed by numbers, each once");
+    codes[*code] = read_severity(value);
   }
 }
 
@@ -106,13 +107,6 @@ void read_health(const Value& section, HealthPolicy& policy) {
   });
 }
 
-void read_strategies(const Value& list, KubernetesSettings& settings) {
-  settings.device_list_strategy.clear();
-  for (const auto& item : list.items())
-    settings.device_list_strategy.insert(item.choice<DeviceListStrategy>());
-  if (settings.device_list_strategy.empty()) list.reject("at least one strategy");
-}
-
 void read_kubernetes(const Value& section, KubernetesSettings& settings) {
   section.keys({
       {"device_plugin_dir", [&](const Value& value) { settings.device_plugin_dir = value.absolute_path(); }},
@@ -124,9 +118,10 @@ void read_kubernetes(const Value& section, KubernetesSettings& settings) {
   });
 }
 
-Config read_config(const Value& file) {
-  Config config;
-  file.keys({
+Config read_config(const Value& file, Config config) {
+  // Pools that NVIDIA's file made go last, as the less particular.
+  const auto earlier_pools = std::exchange(config.placement.pools, {});
+  std::vector<Value::Key> keys = {
       {"interval", [&](const Value& value) { config.interval = value.duration(50ms, 5min); }},
       {"health", [&](const Value& value) { read_health(value, config.health); }},
       {"kubernetes", [&](const Value& value) { read_kubernetes(value, config.kubernetes); }},
@@ -135,7 +130,11 @@ Config read_config(const Value& file) {
        [&](const Value& value) {
          config.amd_health_socket = lower(value.text()) == "off" ? "" : value.absolute_path();
        }},
-  });
+  };
+  std::ranges::copy(placement_keys(config.placement), std::back_inserter(keys));
+  std::ranges::copy(nvidia_plugin_keys(config), std::back_inserter(keys));
+  file.keys(keys);
+  std::ranges::copy(earlier_pools, std::back_inserter(config.placement.pools));
   return config;
 }
 
@@ -159,25 +158,35 @@ void reject_invisible_mistakes(std::string_view text) {
 
 }  // namespace
 
-Result<Config> parse_config(const std::string& text, const std::string& file_name) {
+void read_strategies(const Value& list, KubernetesSettings& settings) {
+  settings.device_list_strategy.clear();
+  for (const auto& item : list.items()) {
+    const auto text = item.text();
+    for (const auto word : split(text, ','))
+      settings.device_list_strategy.insert(item.with(std::string(word)).choice<DeviceListStrategy>());
+  }
+  if (settings.device_list_strategy.empty()) list.reject("at least one strategy");
+}
+
+Result<Config> parse_config(const std::string& text, const std::string& file_name, const Config& base) {
   try {
     reject_invisible_mistakes(text);
     std::optional<Config> config;
     for (const auto& document : YAML::LoadAll(text)) {
       if (document.IsNull()) continue;
       if (config) throw YAML::ParserException(document.Mark(), "a second YAML document begins here; use one");
-      config = read_config(Value(document, "", document.Mark()));
+      config = read_config(Value(document, "", document.Mark()), base);
     }
-    return config.value_or(Config{});
+    return config.value_or(base);
   } catch (const YAML::Exception& error) {
     return fail("{}:{}: {}", file_name, std::max(error.mark.line, 0) + 1, error.msg);
   }
 }
 
-Result<Config> load_config(const Path& file) {
+Result<Config> load_config(const Path& file, const Config& base) {
   const auto text = read_text_file(file);
   GPUTEND_TRY(text);
-  return parse_config(*text, file);
+  return parse_config(*text, file, base);
 }
 
 }  // namespace gputend

@@ -6,6 +6,7 @@
 #include "model/action_settings.h"
 #include "model/kubernetes_settings.h"
 #include "model/policy.h"
+#include "model/pool_settings.h"
 
 namespace gputend {
 
@@ -14,13 +15,19 @@ struct Config {
   HealthPolicy health;
   KubernetesSettings kubernetes;
   ActionSettings actions;
+  PlacementSettings placement;
+  std::string driver_root;  // the host's path, from the settings of NVIDIA's plugin
   std::optional<std::string>
       amd_health_socket;  // empty for none; by default AMD's, where its directory exists
 };
 
 // Errors begin with "FILE:LINE:". Keys and named values may be in any letter case.
-Result<Config> parse_config(const std::string& text, const std::string& file_name);
-Result<Config> load_config(const Path& file);
+// What the file does not set stays as in `base`. The file of NVIDIA's device plugin is a valid one.
+Result<Config> parse_config(const std::string& text, const std::string& file_name, const Config& base = {});
+Result<Config> load_config(const Path& file, const Config& base);
+
+// The variables of NVIDIA's device plugin.
+Result<> apply_nvidia_environment(Config& config);
 
 // Takes from the config.json of AMD's exporter the thresholds that `policy` does not set.
 Result<> add_amd_thresholds(const Path& file, HealthPolicy& policy);

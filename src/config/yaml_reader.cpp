@@ -57,6 +57,7 @@ std::string Value::absolute_path() const {
 }
 
 bool Value::boolean() const {
+  if (text() == "0" || text() == "1") return text() == "1";
   bool value = false;
   if (!YAML::convert<bool>::decode(YAML::Node(lower(text())), value)) reject("true or false");
   return value;

@@ -29,6 +29,8 @@ class Value {
   // A mapping with any keys.
   std::vector<std::pair<Value, Value>> entries() const;
 
+  bool is_null() const { return node_.IsNull(); }
+  bool is_empty() const { return !node_.IsScalar() && node_.size() == 0; }
   bool is_list() const { return node_.IsSequence(); }
   // The items of a list, or the value itself.
   std::vector<Value> items() const;
@@ -46,6 +48,11 @@ class Value {
     reject("one of " + join(names, ", "), nearest(text(), names));
   }
 
+  // Other text in the same place.
+  Value with(const std::string& text) const { return {YAML::Node(text), path_, mark_}; }
+
+  // For a value that is well formed and still cannot be.
+  [[noreturn]] void object(const std::string& why) const { throw YAML::ParserException(mark_, why); }
   [[noreturn]] void reject(const std::string& expected, const std::string& suggestion = "") const;
 
  private:

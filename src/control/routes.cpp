@@ -2,14 +2,28 @@
 
 #include "base/log.h"
 #include "control/commands.h"
+#include "control/questions.h"
 #include "control/status_json.h"
 #include "control/summary.h"
+#include "control/topology_views.h"
 
 namespace gputend {
 namespace {
 
 // The agent publishes about once a second, whatever the drivers do.
 constexpr auto kStalled = std::chrono::seconds(60);
+
+http::Response ask(Result<Json> (*answer)(const Snapshot&, const Json&), const Snapshot& snapshot,
+                   const std::string& body) {
+  auto result = parse_json_object(body);
+  try {
+    if (result) result = answer(snapshot, *result);
+  } catch (const Json::exception& error) {
+    result = fail("cannot read the question: {}", error.what());
+  }
+  if (!result) return {.status = 400, .body = result.error().message + "\n"};
+  return {.content_type = "application/json", .body = dump(*result, 2) + "\n"};
+}
 
 }  // namespace
 
@@ -27,13 +41,21 @@ Routes::Routes(AgentApi& agent) : agent_(agent) {
   add(kEventsPath, [&agent]() -> http::Response {
     return {.content_type = "application/json", .body = events_json(*agent.snapshot()->journal)};
   });
+  add(kTopologyPath, [&agent]() -> http::Response {
+    return {.content_type = "application/json", .body = topology_json(*agent.snapshot())};
+  });
+  add(kPicturePath, [&agent]() -> http::Response { return {.body = topology_picture(*agent.snapshot())}; });
   add(kStatusPath, [&agent]() -> http::Response {
     return {.content_type = "application/json", .body = status_json(*agent.snapshot())};
   });
 }
 
 http::Response Routes::answer(const http::Request& request) const {
-  if (request.path == kCommandPath && request.method == "POST") return command(request);
+  if (request.method == "POST") {
+    if (request.path == kCommandPath) return command(request);
+    if (request.path == kPlacePath) return ask(questions::place, *agent_.snapshot(), request.body);
+    if (request.path == kShapesPath) return ask(questions::shapes, *agent_.snapshot(), request.body);
+  }
   const auto page = pages_.find(request.path);
   if (page == pages_.end()) return {.status = 404, .body = "not found\n"};
   if (request.method != "GET") return {.status = 405, .body = "this path is read-only\n"};

@@ -11,6 +11,10 @@ namespace gputend {
 
 inline constexpr const char* kStatusPath = "/api/v1/status";
 inline constexpr const char* kEventsPath = "/api/v1/events";
+inline constexpr const char* kTopologyPath = "/api/v1/topology";
+inline constexpr const char* kPicturePath = "/api/v1/topology.txt";
+inline constexpr const char* kPlacePath = "/api/v1/place";
+inline constexpr const char* kShapesPath = "/api/v1/shapes";
 inline constexpr const char* kCommandPath = "/api/v1/commands";
 
 // What the agent answers on its port and its control socket. Anyone may read; a command needs the control

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "base/json.h"
+#include "control/json_list.h"
 #include "control/summary.h"
 
 namespace gputend {
@@ -14,13 +14,6 @@ namespace {
 Json number(std::optional<double> value) {
   const bool whole = value && *value == std::trunc(*value) && std::abs(*value) < 1e18;
   return whole ? Json(static_cast<std::int64_t>(*value)) : or_null(value);
-}
-
-template <class Range, class Convert>
-Json list(const Range& items, const Convert& convert) {
-  auto array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
 }
 
 Json fault_json(const Fault& fault) {
@@ -36,7 +29,11 @@ Json fault_json(const Fault& fault) {
 }
 
 Json workload_json(const Workload& workload) {
-  return {{"namespace", workload.pod_namespace}, {"pod", workload.pod}, {"container", workload.container}};
+  return {{"namespace", workload.pod_namespace},
+          {"pod", workload.pod},
+          {"container", workload.container},
+          {"pinned_cpus", or_null(format_cpu_list(workload.pinned_cpus))},
+          {"numa_aligned", or_null(workload.aligned())}};
 }
 
 Json event_json(const JournalEntry& entry) {
@@ -58,7 +55,8 @@ Json partition_json(const Partition& partition) {
   return {{"id", partition.id},
           {"memory_bytes", or_null(partition.memory_bytes)},
           {"compute_units", or_null(partition.compute_units)},
-          {"render_minor", or_null(partition.render_minor)}};
+          {"render_minor", or_null(partition.render_minor)},
+          {"profile", or_null(partition.profile)}};
 }
 
 void add_sample(Json& gpu, const Sample& sample) {
@@ -73,12 +71,30 @@ void add_sample(Json& gpu, const Sample& sample) {
   const auto process_json = [](const Process& process) {
     return Json{{"pid", process.pid},
                 {"name", or_null(process.name)},
-                {"memory_bytes", or_null(process.memory_bytes)}};
+                {"memory_bytes", or_null(process.memory_bytes)},
+                {"computes", !process.only_draws}};
   };
   gpu["processes"] = sample.processes ? list(*sample.processes, process_json) : Json();
 }
 
-Json gpu_json(const GpuState& gpu) {
+Json resources_of(const Offering& offering, int gpu) {
+  auto names = Json::array();
+  for (const auto& resource : offering.resources) {
+    if (resource.gpus().contains(gpu)) names.push_back(resource.name);
+  }
+  return names;
+}
+
+Json resource_json(const Snapshot& snapshot, const Resource& resource) {
+  return {{"name", resource.name},
+          {"rule", name_of(resource.rule)},
+          {"gpus", resource.gpus()},
+          {"groups", list(resource.groups, [](const Group& group) { return group.gpus; })},
+          {"devices", resource.offers.size()},
+          {"usable", snapshot.usable_devices(resource)}};
+}
+
+Json gpu_json(const Snapshot& snapshot, const GpuState& gpu) {
   const auto& identity = gpu.identity;
   const Sample nothing;
   const auto& sample = gpu.sample ? *gpu.sample : nothing;
@@ -87,7 +103,7 @@ Json gpu_json(const GpuState& gpu) {
       {"uuid", identity.id()},
       {"vendor", name_of(identity.vendor)},
       {"model", or_null(identity.model)},
-      {"pci", identity.pci.str()},
+      {"pci", or_null(identity.pci.shown())},
       {"numa", or_null(identity.numa)},
       {"memory_total_bytes", or_null(identity.memory_total_bytes)},
       {"temperature_celsius", number(sample.readings[Reading::kTemperature])},
@@ -102,6 +118,9 @@ Json gpu_json(const GpuState& gpu) {
       {"architecture", or_null(identity.architecture)},
       {"hive", or_null(identity.hive)},
       {"partitions", list(identity.partitions, partition_json)},
+      {"partition_mode", or_null(identity.partition_mode)},
+      {"resources", resources_of(*snapshot.offering, gpu.index)},
+      {"excluded", snapshot.offering->excluded.contains(gpu.index)},
       {"drill", gpu.drill},
       {"unread_because", or_null(gpu.unread_because)},
   };
@@ -141,7 +160,9 @@ std::string status_json(const Snapshot& snapshot) {
                {"faults", faults},
                {"drivers", list(snapshot.drivers, driver_json)},
                {"problems", list(snapshot.problems, problem_json)},
-               {"gpus", list(snapshot.gpus, gpu_json)}},
+               {"resources", list(snapshot.offering->resources,
+                                  [&](const auto& each) { return resource_json(snapshot, each); })},
+               {"gpus", list(snapshot.gpus, [&](const auto& gpu) { return gpu_json(snapshot, gpu); })}},
               2) +
          "\n";
 }

@@ -22,7 +22,7 @@ std::string describe(const GpuState& gpu) {
 std::vector<std::string> doubts(const Snapshot& snapshot) {
   std::vector<std::string> found;
   for (const auto& driver : snapshot.drivers) {
-    if (!driver.unavailable_because.empty() && (driver.expected || snapshot.gpus.empty())) {
+    if (snapshot.misses(driver)) {
       found.push_back(fmt::format("{}: {}", name_of(driver.vendor), driver.unavailable_because));
     } else if (driver.info.hides_gpus) {
       found.push_back(fmt::format("{}: {}", name_of(driver.vendor), driver.info.warning));

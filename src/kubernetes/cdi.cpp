@@ -1,19 +1,26 @@
 #include "kubernetes/cdi.h"
 
 #include "base/json.h"
-#include "kubernetes/offers.h"
+#include "kubernetes/grant.h"
 
 namespace gputend::kubernetes {
 
 Result<> write_cdi_spec(const Path& directory, const Snapshot& snapshot) {
   const auto* const driver = snapshot.driver(Vendor::kNvidia);
   auto devices = Json::array();
-  for (const auto& offer : offers(snapshot, Vendor::kNvidia)) {
+  const auto add = [&](const std::string& name, const std::vector<HostFile>& files) {
     auto nodes = Json::array();
-    for (const auto& node : offer.device_nodes)
-      nodes.push_back({{"path", node.path}, {"hostPath", node.host_path}});
-    // A device without edits would make the runtime refuse the whole file.
-    if (!nodes.empty()) devices.push_back({{"name", offer.id}, {"containerEdits", {{"deviceNodes", nodes}}}});
+    for (const auto& node : files) nodes.push_back({{"path", node.path}, {"hostPath", node.host_path}});
+    // A device without edits, or with an old driver's slashes in its name, would spoil the whole file.
+    if (!nodes.empty() && !contains(name, "/"))
+      devices.push_back({{"name", name}, {"containerEdits", {{"deviceNodes", nodes}}}});
+  };
+  // Whatever the pools say now: a running pod's container may restart with an earlier grant.
+  for (const auto& gpu : snapshot.gpus) {
+    if (gpu.identity.vendor != Vendor::kNvidia) continue;
+    add(gpu.identity.id(), gpu.identity.device_nodes);
+    for (const auto& partition : gpu.identity.partitions)
+      add(partition.id, device_nodes(gpu.identity, partition.id));
   }
   if (driver == nullptr || devices.empty()) return {};
 
@@ -23,15 +30,11 @@ Result<> write_cdi_spec(const Path& directory, const Snapshot& snapshot) {
                       {"containerPath", file.path},
                       {"options", {"ro", "nosuid", "nodev", "bind"}}});
   }
-  const auto spec = dump({{"cdiVersion", "0.5.0"},
-                          {"kind", kCdiKind},
-                          {"devices", devices},
-                          {"containerEdits", {{"mounts", mounts}}}},
-                         2);
-  // The name that NVIDIA's plugin uses: a second file with the same devices would make both unusable.
-  const auto file = directory / "k8s.device-plugin.nvidia.com-gpu.json";
-  if (read_file(file) == spec) return {};
-  return replace_file(file, spec);
+  return update_file(directory / kCdiFile, dump({{"cdiVersion", "0.5.0"},
+                                                 {"kind", kCdiKind},
+                                                 {"devices", devices},
+                                                 {"containerEdits", {{"mounts", mounts}}}},
+                                                2));
 }
 
 }  // namespace gputend::kubernetes

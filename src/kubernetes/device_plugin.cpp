@@ -1,13 +1,12 @@
 #include "kubernetes/device_plugin.h"
 
-#include <algorithm>
-
 #include "base/log.h"
 #include "base/sockets.h"
 #include "kubernetes/cdi.h"
+#include "kubernetes/grant.h"
 #include "kubernetes/kubelet.h"
-#include "kubernetes/plugin_service.h"
-#include "rpc/rpc.h"
+#include "kubernetes/registration.h"
+#include "placement/explain.h"
 
 namespace gputend::kubernetes {
 namespace {
@@ -17,24 +16,31 @@ using namespace std::chrono_literals;
 constexpr Duration kCheckInterval = 1s;
 // Pods that arrive while we are not registered fail, so the first retries are quick.
 constexpr Duration kQuickRetry = 100ms;
-constexpr int kQuickRetries = 50;
-constexpr auto kTimeToBeWatched = 5s;
+// A kubelet that is restarting, or has yet to notice that our last session ended, is not worth a warning.
+constexpr int kSilentFailures = 10;
+
+std::set<Vendor> vendors_of(const Snapshot& snapshot, const Resource& resource) {
+  std::set<Vendor> vendors;
+  for (const int gpu : resource.gpus()) vendors.insert(snapshot.gpu(gpu)->identity.vendor);
+  return vendors;
+}
+
+// A node that only an NCCL file knows of would make the Topology Manager turn every pod away.
+std::set<int> numa_hints(const Topology& topology, const Offer& offer) {
+  std::set<int> nodes;
+  for (const int index : offer.gpus()) {
+    const auto numa = topology.gpus.at(index).numa;
+    const bool made_up =
+        topology.nccl.gpus_placed > 0 && !topology.nodes.empty() && numa && !topology.nodes.contains(*numa);
+    if (numa && !made_up) nodes.insert(*numa);
+  }
+  return nodes;
+}
 
 }  // namespace
 
-struct DevicePlugin::Session {
-  Session(const AgentApi& agent, Vendor vendor, const KubernetesSettings& settings)
-      : service(agent, vendor, settings) {}
-  ~Session() { service.close(); }
-
-  PluginService service;
-  rpc::Server server;
-  Instant opened = Clock::now();
-  bool displaced = false;
-};
-
-DevicePlugin::DevicePlugin(AgentApi& agent, Vendor vendor, KubernetesSettings settings)
-    : agent_(agent), resource_(resource_of(vendor)), settings_(std::move(settings)) {
+DevicePlugin::DevicePlugin(AgentApi& agent, KubernetesSettings settings)
+    : agent_(agent), settings_(std::move(settings)) {
   subscription_ = agent_.on_change([this] {
     changed_ = true;
     worker_.wake();
@@ -42,102 +48,123 @@ DevicePlugin::DevicePlugin(AgentApi& agent, Vendor vendor, KubernetesSettings se
   worker_.start([this](const std::stop_token&) { return step(); });
 }
 
-DevicePlugin::~DevicePlugin() = default;
+DevicePlugin::~DevicePlugin() {
+  subscription_.reset();
+  worker_.stop();
+  for (const auto& part : problems_) agent_.report_problem(part, "");
+}
 
 Duration DevicePlugin::step() {
-  if (!changed_.exchange(false) && session_ && failures_ == 0 && session_alive() && !rival_listening()) {
-    return kCheckInterval;
-  }
+  const bool changed = changed_.exchange(false);
   const auto snapshot = agent_.snapshot();
-  auto current = offers(*snapshot, resource_.vendor);
-  // A first list with some of the GPUs missing would fail the pods that the kubelet admits anew after a
-  // reboot.
-  const auto* const driver = snapshot->driver(resource_.vendor);
-  if (!session_ && (current.empty() || driver == nullptr || !driver->settled)) return 1h;
+  const bool steady =
+      std::ranges::all_of(registrations_, [](const auto& entry) { return entry.second->steady(); });
+  std::error_code missing;
+  if (const auto made = std::filesystem::last_write_time(settings_.pod_resources_socket, missing); !missing)
+    handover_.note_kubelet_start(Clock::now() - abs(std::chrono::file_clock::now() - made));
+  const bool asking =
+      !snapshot->offering->resources.empty() && handover_.needs_holdings(*snapshot, Clock::now());
+  if (!changed && steady && !asking) return kCheckInterval;
 
-  const auto incomplete = std::ranges::find(current, true, &Offer::lacks_device_nodes);
-  agent_.report_problem(
-      resource_.name + " devices",
-      incomplete == current.end()
-          ? ""
-          : fmt::format("GPU {} is not offered: it has no render node, or there is no /dev/kfd",
-                        incomplete->gpu));
-  const auto outcome = keep_registered(*snapshot, std::move(current));
-  failures_ = outcome ? 0 : std::min(failures_ + 1, kQuickRetries);
-  // A kubelet that is restarting, or has yet to notice that our last session ended, is not worth a warning.
-  if (outcome || failures_ > 10)
-    agent_.report_problem(resource_.name, outcome ? "" : outcome.error().message);
-  return failures_ > 0 && failures_ < kQuickRetries ? kQuickRetry : kCheckInterval;
+  retire(*snapshot);
+  if (asking) {
+    const auto learnt = learn_holdings(*snapshot);
+    if (learnt || failed_lists_ > kSilentFailures) report("handover", learnt ? "" : learnt.error().message);
+  }
+  for (const auto& resource : snapshot->offering->resources) offer(*snapshot, resource);
+
+  const auto retrying = [](int failures) {
+    return failures > 0 && failures < Registration::kPatientFailures;
+  };
+  const bool hurry = (retrying(failed_lists_) && !handover_.covers(*snapshot)) ||
+                     std::ranges::any_of(registrations_, [&](const auto& entry) {
+                       return retrying(entry.second->failures());
+                     });
+  return hurry ? kQuickRetry : kCheckInterval;
 }
 
-Result<> DevicePlugin::keep_registered(const Snapshot& snapshot, std::vector<Offer> current) {
-  // Only while the resource is ours: the file has the name of the vendor's plugin's.
-  const auto write_spec = [&] {
-    return resource_.vendor == Vendor::kNvidia && uses_cdi(settings_)
-               ? write_cdi_spec(settings_.cdi_dir, snapshot)
-               : Result<>();
-  };
+// A socket that is not mounted, or stays silent, must not keep the node's GPUs from it for ever.
+Result<> DevicePlugin::learn_holdings(const Snapshot& snapshot) {
+  const auto& socket = settings_.pod_resources_socket;
+  const auto holdings = list_holdings(socket);
+  const bool kubelet_is_up = is_listening(Path(settings_.device_plugin_dir) / "kubelet.sock");
+  failed_lists_ =
+      holdings || !kubelet_is_up ? 0 : std::min(failed_lists_ + 1, Registration::kPatientFailures);
+  if (holdings) {
+    handover_.note_holdings(snapshot, *holdings, Clock::now());
+  } else if (kubelet_is_up) {
+    if (failed_lists_ >= (present(socket) ? Registration::kPatientFailures : kSilentFailures))
+      handover_.note_holdings(snapshot, std::nullopt, Clock::now());
+    return fail("{}; a GPU that a pod got under another name before we started may be given out again",
+                holdings.error().message);
+  }
+  return {};
+}
 
-  if (session_ && session_alive()) {
-    // The kubelet lets a later plugin take over, and would disconnect that one if we hung up now.
-    if (rival_listening()) {
-      session_->displaced = true;
-      return fail("another plugin has taken it over ({}); not offering it until that plugin is removed",
-                  resource_.vendor_socket);
-    }
-    if (!session_->displaced) {
-      // A spec that cannot be written must not keep a fault from the kubelet.
-      auto spec = write_spec();
-      session_->service.update(std::move(current));
-      return spec;
+void DevicePlugin::offer(const Snapshot& snapshot, const Resource& resource) {
+  const auto& name = resource.name;
+  auto vendors = vendors_of(snapshot, resource);
+  if (!registrations_.contains(name)) {
+    // A first list with GPUs missing would fail the pods that the kubelet admits anew after a reboot.
+    if (!std::ranges::all_of(vendors, [&](Vendor vendor) { return snapshot.driver(vendor)->settled; }))
+      return;
+    registrations_[name] = std::make_unique<Registration>(PluginContext{agent_, settings_, handover_, name});
+  }
+  if (resource.rule == PoolRule::kRequire && warned_of_require_.insert(name).second) {
+    log::warn(
+        "{}: a device plugin cannot make a pod wait, so under the rule require a pod FAILS when no legal set "
+        "is "
+        "free; under bundle it waits",
+        name);
+  }
+
+  DeviceList devices;
+  std::string trouble;
+  for (const auto& offer : resource.offers) {
+    const auto old = handover_.held_as(snapshot, resource, offer);
+    devices.push_back({offer.id, snapshot.usable(offer) && !old, numa_hints(*snapshot.topology, offer)});
+    const auto gpu = offer.parts.front().gpu;
+    if (!trouble.empty()) continue;
+    if (old) {
+      trouble =
+          fmt::format("{} is not offered while a pod holds it as {} of {}", offer.id, old->id, old->resource);
+    } else if (snapshot.gpu(gpu)->usable() && snapshot.lacks_device_nodes(offer.parts.front())) {
+      trouble = fmt::format("GPU {} is not offered: it has no render node, or there is no /dev/kfd", gpu);
     }
   }
-  session_.reset();
-  GPUTEND_TRY(check_for_rivals());
-  GPUTEND_TRY(write_spec());
-  return open_session(std::move(current));
+  report(name + " devices", trouble);
+
+  auto& registration = *registrations_[name];
+  const bool needs_spec = vendors.contains(Vendor::kNvidia) && settings_.uses_cdi();
+  const auto outcome = registration.offer(devices, std::move(vendors), [&]() -> Result<> {
+    if (!registration.registered() && !handover_.covers(snapshot))
+      return fail("the kubelet has not said yet which pods hold its GPUs");
+    if (const auto& nccl = snapshot.topology->nccl.text; !nccl.empty()) {
+      const auto copied = update_file(nccl_copy(settings_), nccl);
+      report("nccl_topology_copy", copied ? "" : copied.error().message);
+    }
+    return needs_spec ? write_cdi_spec(settings_.cdi_dir, snapshot) : Result<>();
+  });
+  if (outcome || registration.failures() > kSilentFailures)
+    report(name, outcome ? "" : outcome.error().message);
 }
 
-bool DevicePlugin::session_alive() const {
-  // A kubelet that starts deletes our socket; one that hangs up does not dial again.
-  return present(own_socket()) &&
-         (session_->service.watched() || Clock::now() - session_->opened < kTimeToBeWatched);
+// An empty list takes the resource off the Node at once; hanging up would leave it there for five minutes.
+void DevicePlugin::retire(const Snapshot& snapshot) {
+  std::erase_if(registrations_, [&](const auto& entry) {
+    const auto& [name, registration] = entry;
+    if (snapshot.offering->find(name) != nullptr) return false;
+    report(name, "");
+    report(name + " devices", "");
+    if (!registration->registered()) return true;
+    registration->withdraw();
+    return false;
+  });
 }
 
-bool DevicePlugin::rival_listening() const {
-  const auto socket = Path(settings_.device_plugin_dir) / resource_.vendor_socket;
-  return present(socket) && is_listening(socket);
-}
-
-Result<> DevicePlugin::check_for_rivals() const {
-  const auto kubelet = Path(settings_.device_plugin_dir) / "kubelet.sock";
-  if (!is_listening(kubelet)) return fail("no kubelet is listening on {}", kubelet.string());
-  const auto refuse = [](const std::string& evidence) {
-    return fail("another plugin serves it ({}); not offering it until that plugin is removed", evidence);
-  };
-  if (rival_listening()) return refuse(resource_.vendor_socket);
-  if (is_listening(own_socket())) return refuse("another gputend");
-  // A plugin does not say which resource it serves, but only a live one keeps devices healthy. Where the
-  // pod-resources socket is not mounted, the names above are all there is to go by.
-  if (!present(settings_.pod_resources_socket)) return {};
-  const auto devices = allocatable_devices(settings_.pod_resources_socket, resource_.name);
-  // The call is rate-limited, and old kubelets lack it.
-  if (!devices && failures_ < kQuickRetries) return Failure(devices.error());
-  if (devices.value_or(0) > 0) return refuse("the kubelet has healthy devices from it");
-  return {};
-}
-
-Result<> DevicePlugin::open_session(std::vector<Offer> current) {
-  const auto count = current.size();
-  auto session = std::make_unique<Session>(agent_, resource_.vendor, settings_);
-  session->service.update(std::move(current));
-  auto server = rpc::serve(own_socket(), session->service);
-  GPUTEND_TRY(server);
-  session->server = std::move(*server);
-  GPUTEND_TRY(register_plugin(settings_.device_plugin_dir, resource_.socket, resource_.name));
-  session_ = std::move(session);
-  log::info("registered {} of {} with the kubelet", count, resource_.name);
-  return {};
+void DevicePlugin::report(const std::string& part, const std::string& message) {
+  if (!message.empty()) problems_.insert(part);
+  if (problems_.contains(part)) agent_.report_problem(part, message);
 }
 
 }  // namespace gputend::kubernetes

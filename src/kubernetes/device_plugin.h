@@ -1,38 +1,39 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 
 #include "agent/agent_api.h"
 #include "base/worker.h"
-#include "kubernetes/offers.h"
+#include "kubernetes/handover.h"
+#include "model/kubernetes_settings.h"
 
 namespace gputend::kubernetes {
 
-// Keeps one vendor's resource registered with the kubelet, from the time that the node has such GPUs, and
-// for as long as no other plugin serves it.
+class Registration;
+
+// Offers every resource of the snapshot to the kubelet, from the time that its GPUs have answered.
 class DevicePlugin {
  public:
-  DevicePlugin(AgentApi& agent, Vendor vendor, KubernetesSettings settings);
+  DevicePlugin(AgentApi& agent, KubernetesSettings settings);
   ~DevicePlugin();
 
  private:
-  struct Session;
-
   Duration step();
-  Result<> keep_registered(const Snapshot& snapshot, std::vector<Offer> current);
-  Result<> check_for_rivals() const;
-  Result<> open_session(std::vector<Offer> current);
-  bool session_alive() const;
-  bool rival_listening() const;
-  std::string own_socket() const { return settings_.device_plugin_dir + "/" + resource_.socket; }
+  Result<> learn_holdings(const Snapshot& snapshot);
+  void offer(const Snapshot& snapshot, const Resource& resource);
+  void retire(const Snapshot& snapshot);
+  void report(const std::string& part, const std::string& message);
 
   AgentApi& agent_;
-  Resource resource_;
   KubernetesSettings settings_;
-  std::unique_ptr<Session> session_;
-  int failures_ = 0;
-  std::atomic<bool> changed_ = false;
+  Handover handover_;
+  int failed_lists_ = 0;
+  std::map<std::string, std::unique_ptr<Registration>> registrations_;
+  std::set<std::string> problems_;
+  std::set<std::string> warned_of_require_;
+  std::atomic<bool> changed_ = true;
   Worker worker_;
   AgentApi::Subscription subscription_;
 };

@@ -8,39 +8,68 @@ namespace gputend::kubernetes {
 namespace {
 constexpr auto kTimeout = std::chrono::seconds(3);
 
-// Under every id that a plugin may have given it or a part of it.
-std::map<std::string, int> gpus_by_device_id(const Snapshot& snapshot) {
-  std::map<std::string, int> gpus;
-  for (const auto& gpu : snapshot.gpus) {
-    gpus[gpu.identity.id()] = gpu.index;
+Result<v1::ListPodResourcesResponse> list_pods(const Path& socket) {
+  v1::ListPodResourcesResponse reply;
+  const auto status =
+      v1::PodResourcesLister::Stub(rpc::dial(socket)).List(rpc::within(kTimeout).get(), {}, &reply);
+  if (!status.ok()) return fail("cannot ask {}: {}", socket.string(), status.error_message());
+  return reply;
+}
 
-    gpus[gpu.identity.pci.str()] = gpu.index;
-    for (const auto& partition : gpu.identity.partitions) gpus[partition.id] = gpu.index;
+std::set<Holding> holdings_of(const v1::ContainerResources& container) {
+  std::set<Holding> holdings;
+  for (const auto& devices : container.devices()) {
+    for (const auto& id : devices.device_ids()) holdings.insert({devices.resource_name(), id});
   }
-  return gpus;
+  return holdings;
+}
+
+void locate(Workload& workload, const std::set<int>& gpus, const Snapshot& snapshot, const NumaNodes& nodes) {
+  const auto& pinned = workload.pinned_cpus;
+  for (const auto& [node, cpus] : nodes) {
+    if (pinned.empty() || std::ranges::find_first_of(cpus, pinned) != cpus.end())
+      workload.cpu_nodes.insert(node);
+  }
+  for (const int gpu : gpus) workload.gpu_nodes.insert(snapshot.gpu(gpu)->identity.numa.value_or(-1));
+  if (workload.gpu_nodes.contains(-1)) workload.gpu_nodes.clear();
 }
 
 }  // namespace
 
 Result<Workloads> list_workloads(const Path& pod_resources_socket, const Snapshot& snapshot) {
-  v1::ListPodResourcesResponse reply;
-  const auto status = v1::PodResourcesLister::Stub(rpc::dial(pod_resources_socket))
-                          .List(rpc::within(kTimeout).get(), {}, &reply);
-  if (!status.ok()) return fail("cannot ask {}: {}", pod_resources_socket.string(), status.error_message());
-  const auto gpus = gpus_by_device_id(snapshot);
+  const auto reply = list_pods(pod_resources_socket);
+  GPUTEND_TRY(reply);
+  // The kubelet's CPUs are those of the kernel that we share with it, whatever the GPUs' origin.
+  static const auto nodes = read_numa_nodes("/");
   Workloads workloads;
-  for (const auto& pod : reply.pod_resources()) {
+  for (const auto& pod : reply->pod_resources()) {
     for (const auto& container : pod.containers()) {
-      for (const auto& devices : container.devices()) {
-        for (const auto& id : devices.device_ids()) {
-          const auto gpu = gpus.find(id.substr(0, id.find("::")));  // A replica has a suffix.
-          if (gpu != gpus.end())
-            workloads[gpu->second].insert({pod.pod_namespace(), pod.name(), container.name()});
+      Workload workload{
+          .pod_namespace = pod.pod_namespace(), .pod = pod.name(), .container = container.name()};
+      std::set<int> gpus;
+      for (const auto& holding : holdings_of(container)) {
+        for (const auto& part : snapshot.parts_of(holding.id)) {
+          gpus.insert(part.gpu);
+          workload.devices.insert(holding);
         }
       }
+      if (gpus.empty()) continue;
+      for (const auto cpu : container.cpu_ids()) workload.pinned_cpus.insert(static_cast<int>(cpu));
+      locate(workload, gpus, snapshot, nodes);
+      for (const int gpu : gpus) workloads[gpu].insert(workload);
     }
   }
   return workloads;
+}
+
+Result<std::set<Holding>> list_holdings(const Path& pod_resources_socket) {
+  const auto reply = list_pods(pod_resources_socket);
+  GPUTEND_TRY(reply);
+  std::set<Holding> holdings;
+  for (const auto& pod : reply->pod_resources()) {
+    for (const auto& container : pod.containers()) holdings.merge(holdings_of(container));
+  }
+  return holdings;
 }
 
 Result<> register_plugin(const Path& plugin_dir, const std::string& endpoint, const std::string& resource) {
@@ -55,16 +84,17 @@ Result<> register_plugin(const Path& plugin_dir, const std::string& endpoint, co
   return {};
 }
 
-Result<int> allocatable_devices(const Path& pod_resources_socket, const std::string& resource) {
+Result<Allocatable> list_allocatable(const Path& pod_resources_socket) {
   v1::AllocatableResourcesResponse reply;
   const auto status = v1::PodResourcesLister::Stub(rpc::dial(pod_resources_socket))
                           .GetAllocatableResources(rpc::within(kTimeout).get(), {}, &reply);
   if (!status.ok()) return fail("cannot ask {}: {}", pod_resources_socket.string(), status.error_message());
-  int count = 0;
+  Allocatable allocatable;
   for (const auto& devices : reply.devices()) {
-    if (devices.resource_name() == resource) count += devices.device_ids_size();
+    for (const auto& id : devices.device_ids()) allocatable.devices[devices.resource_name()].insert(id);
   }
-  return count;
+  for (const auto cpu : reply.cpu_ids()) allocatable.cpus.insert(static_cast<int>(cpu));
+  return allocatable;
 }
 
 }  // namespace gputend::kubernetes

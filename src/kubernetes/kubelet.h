@@ -14,7 +14,13 @@ Result<> register_plugin(const Path& plugin_dir, const std::string& endpoint, co
 // Which containers hold which GPU, whichever plugin gave it to them.
 Result<Workloads> list_workloads(const Path& pod_resources_socket, const Snapshot& snapshot);
 
-// How many healthy devices the kubelet has of a resource, from whichever plugin.
-Result<int> allocatable_devices(const Path& pod_resources_socket, const std::string& resource);
+// Every device that any container holds.
+Result<std::set<Holding>> list_holdings(const Path& pod_resources_socket);
+
+struct Allocatable {
+  std::map<std::string, std::set<std::string>> devices;  // the healthy ones, by resource
+  CpuList cpus;                                          // empty unless the CPU manager is static
+};
+Result<Allocatable> list_allocatable(const Path& pod_resources_socket);
 
 }  // namespace gputend::kubernetes

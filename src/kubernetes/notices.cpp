@@ -5,14 +5,8 @@
 namespace gputend::kubernetes {
 namespace {
 
-// FNV-1a, which unlike std::hash is the same in every build.
 std::string key_of(const std::string& owner, const Fault& fault) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char letter : fmt::format("{} {} {} {} {}", owner, fault.rule, fault.subject, fault.injected,
-                                       format_time(fault.since))) {
-    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
-  }
-  return fmt::format("{:016x}", hash);
+  return fmt::format("{:016x}", stable_hash(fault.key(owner)));
 }
 
 }  // namespace
@@ -59,10 +53,11 @@ Condition node_condition(const Snapshot& snapshot) {
                         join(reasons, " "))};
   }
   for (const auto& driver : snapshot.drivers) {
-    if (!driver.unavailable_because.empty() && (driver.expected || snapshot.gpus.empty()))
-      return {"Unknown", "NoDriver", driver.unavailable_because};
+    if (snapshot.misses(driver)) return {"Unknown", "NoDriver", driver.unavailable_because};
   }
-  return {"True", "NoGPUWithdrawn", fmt::format("{} on offer", count_of(snapshot.gpus.size(), "GPU"))};
+  return {
+      "True", "NoGPUWithdrawn",
+      fmt::format("{} on offer", count_of(snapshot.gpus.size() - snapshot.offering->excluded.size(), "GPU"))};
 }
 
 }  // namespace gputend::kubernetes

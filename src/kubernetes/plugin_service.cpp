@@ -1,7 +1,7 @@
 #include "kubernetes/plugin_service.h"
 
 #include "base/log.h"
-#include "base/text.h"
+#include "placement/place.h"
 
 namespace gputend::kubernetes {
 namespace {
@@ -9,15 +9,20 @@ namespace {
 // gRPC's synchronous API can only be asked whether the kubelet has hung up.
 constexpr auto kHangUpCheck = std::chrono::seconds(5);
 
-v1beta1::ListAndWatchResponse device_list(const std::vector<Offer>& offers) {
+v1beta1::ListAndWatchResponse device_list(const DeviceList& devices) {
   v1beta1::ListAndWatchResponse list;
-  for (const auto& offer : offers) {
+  for (const auto& listed : devices) {
     auto& device = *list.add_devices();
-    device.set_id(offer.id);
-    device.set_health(offer.usable ? "Healthy" : "Unhealthy");
-    if (offer.numa) device.mutable_topology()->add_nodes()->set_id(*offer.numa);
+    device.set_id(listed.id);
+    device.set_health(listed.healthy ? "Healthy" : "Unhealthy");
+    for (const int node : listed.numa_nodes) device.mutable_topology()->add_nodes()->set_id(node);
   }
   return list;
+}
+
+template <class Repeated>
+std::set<std::string> set_of(const Repeated& ids) {
+  return {ids.begin(), ids.end()};
 }
 
 void fill(v1beta1::ContainerAllocateResponse& response, const Grant& grant) {
@@ -40,10 +45,10 @@ void fill(v1beta1::ContainerAllocateResponse& response, const Grant& grant) {
 
 }  // namespace
 
-void PluginService::update(std::vector<Offer> offers) {
+void PluginService::update(const DeviceList& devices) {
   const std::scoped_lock lock(mutex_);
-  if (offers == offers_) return;
-  offers_ = std::move(offers);
+  if (devices == devices_) return;
+  devices_ = devices;
   ++revision_;
   changed_.notify_all();
 }
@@ -61,7 +66,8 @@ bool PluginService::watched() const {
 
 grpc::Status PluginService::GetDevicePluginOptions(grpc::ServerContext* /*context*/,
                                                    const v1beta1::Empty* /*request*/,
-                                                   v1beta1::DevicePluginOptions* /*options*/) {
+                                                   v1beta1::DevicePluginOptions* options) {
+  options->set_get_preferred_allocation_available(true);
   return grpc::Status::OK;
 }
 
@@ -74,7 +80,7 @@ grpc::Status PluginService::ListAndWatch(grpc::ServerContext* context, const v1b
   while (open && !closed_) {
     const bool news =
         changed_.wait_for(lock, kHangUpCheck, [&] { return sent != revision_ || closed_; }) && !closed_;
-    const auto list = news ? device_list(offers_) : v1beta1::ListAndWatchResponse();
+    const auto list = news ? device_list(devices_) : v1beta1::ListAndWatchResponse();
     sent = revision_;
     lock.unlock();
     open = news ? stream->Write(list) : !context->IsCancelled();
@@ -84,18 +90,54 @@ grpc::Status PluginService::ListAndWatch(grpc::ServerContext* context, const v1b
   return grpc::Status::OK;
 }
 
+// Never an error, which would fail the pod and leak its devices. With no answer, the kubelet chooses.
+grpc::Status PluginService::GetPreferredAllocation(grpc::ServerContext* /*context*/,
+                                                   const v1beta1::PreferredAllocationRequest* request,
+                                                   v1beta1::PreferredAllocationResponse* response) {
+  const auto snapshot = context_.agent.snapshot();
+  const auto* const resource = snapshot->offering->find(context_.resource);
+  for (const auto& container : request->container_requests()) {
+    auto& answer = *response->add_container_responses();
+    if (resource == nullptr) continue;
+    placement::Request wanted{.count = container.allocation_size(),
+                              .free = set_of(container.available_device_ids()),
+                              .include = set_of(container.must_include_device_ids())};
+    for (const auto& offer : resource->offers) {
+      if (!snapshot->usable(offer)) wanted.free.erase(offer.id);
+    }
+    if (const auto choice = placement::place(*snapshot->topology, *resource, wanted)) {
+      for (const auto& id : choice->devices) answer.add_device_ids(id);
+    }
+  }
+  return grpc::Status::OK;
+}
+
+Result<Grant> PluginService::allocate(const std::set<std::string>& ids) {
+  const auto& [agent, settings, handover, name] = context_;
+  const auto snapshot = agent.snapshot();
+  auto granted = grant(*snapshot, name, ids, settings);
+  GPUTEND_TRY(granted);
+  for (const auto& id : ids) {
+    const auto& resource = *snapshot->offering->find(name);
+    if (const auto old = handover.held_as(*snapshot, resource, *resource.find(id)))
+      return fail("gputend withholds {}: a pod holds it as {} of {}", id, old->id, old->resource);
+  }
+  for (const auto& id : ids) handover.note_grant({name, id}, Clock::now());
+  return granted;
+}
+
 grpc::Status PluginService::Allocate(grpc::ServerContext* /*context*/,
                                      const v1beta1::AllocateRequest* request,
                                      v1beta1::AllocateResponse* response) {
-  const auto snapshot = agent_.snapshot();
   for (const auto& container : request->container_requests()) {
-    const std::vector<std::string> ids(container.device_ids().begin(), container.device_ids().end());
-    const auto granted = grant(*snapshot, vendor_, ids, settings_);
+    const auto ids = set_of(container.device_ids());
+    const auto granted = allocate(ids);
     if (!granted) {
       log::warn("refused an allocation: {}", granted.error().message);
+      context_.agent.count_action("refuse", "done");
       return {grpc::StatusCode::FAILED_PRECONDITION, granted.error().message};
     }
-    log::info("allocated {}", join(ids, ", "));
+    log::info("allocated {}", join(std::vector(ids.begin(), ids.end()), ", "));
     fill(*response->add_container_responses(), *granted);
   }
   return grpc::Status::OK;

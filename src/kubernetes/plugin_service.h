@@ -5,18 +5,35 @@
 
 #include "agent/agent_api.h"
 #include "device_plugin.grpc.pb.h"
-#include "kubernetes/offers.h"
+#include "kubernetes/grant.h"
+#include "kubernetes/handover.h"
+#include "model/kubernetes_settings.h"
 
 namespace gputend::kubernetes {
+
+struct ListedDevice {
+  std::string id;
+  bool healthy = false;
+  std::set<int> numa_nodes;
+
+  bool operator==(const ListedDevice&) const = default;
+};
+using DeviceList = std::vector<ListedDevice>;
+
+struct PluginContext {
+  AgentApi& agent;
+  const KubernetesSettings& settings;
+  Handover& handover;
+  std::string resource;
+};
 
 // Answers the kubelet for one resource, for one registration, from the latest snapshot.
 class PluginService final : public v1beta1::DevicePlugin::Service {
  public:
-  PluginService(const AgentApi& agent, Vendor vendor, const KubernetesSettings& settings)
-      : agent_(agent), vendor_(vendor), settings_(settings) {}
+  explicit PluginService(const PluginContext& context) : context_(context) {}
 
   // Sends the list to the kubelet, if it differs from the last.
-  void update(std::vector<Offer> offers);
+  void update(const DeviceList& devices);
   // Ends the streams, which must happen before the server can stop.
   void close();
 
@@ -26,17 +43,20 @@ class PluginService final : public v1beta1::DevicePlugin::Service {
                                       v1beta1::DevicePluginOptions* options) override;
   grpc::Status ListAndWatch(grpc::ServerContext* context, const v1beta1::Empty* request,
                             grpc::ServerWriter<v1beta1::ListAndWatchResponse>* stream) override;
+  grpc::Status GetPreferredAllocation(grpc::ServerContext* context,
+                                      const v1beta1::PreferredAllocationRequest* request,
+                                      v1beta1::PreferredAllocationResponse* response) override;
   grpc::Status Allocate(grpc::ServerContext* context, const v1beta1::AllocateRequest* request,
                         v1beta1::AllocateResponse* response) override;
 
  private:
-  const AgentApi& agent_;
-  Vendor vendor_;
-  const KubernetesSettings& settings_;
+  Result<Grant> allocate(const std::set<std::string>& ids);
+
+  const PluginContext& context_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Offer> offers_;
+  DeviceList devices_;
   std::uint64_t revision_ = 1;
   int streams_ = 0;
   bool closed_ = false;

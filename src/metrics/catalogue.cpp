@@ -78,12 +78,23 @@ void add_node_metrics(std::vector<Metric>& all) {
       "config_last_reload_successful",
       "0 while the configuration on disk is bad and the last good one is in force.", {},
       [](const Snapshot& node, const Emit& emit) { emit(flag(!node.problems.contains("config")), {}); }));
-  all.push_back(of_node("actions_total",
-                        "Taints, evictions and commands, by outcome: done, failed or dry-run.",
-                        {"action", "outcome"}, [](const Snapshot& node, const Emit& emit) {
-                          for (const auto& [key, count] : node.actions)
-                            emit(static_cast<double>(count), {key.first, key.second});
+  all.push_back(of_node("resource_devices", "The devices that the pools make of the GPUs, by health.",
+                        {"resource", "rule", "usable"}, [](const Snapshot& node, const Emit& emit) {
+                          for (const auto& resource : node.offering->resources) {
+                            const auto usable = node.usable_devices(resource);
+                            const auto rule = text(name_of(resource.rule));
+                            emit(static_cast<double>(usable), {resource.name, rule, "true"});
+                            emit(static_cast<double>(resource.offers.size() - usable),
+                                 {resource.name, rule, "false"});
+                          }
                         }));
+  all.push_back(
+      of_node("actions_total",
+              "Taints, evictions, commands and refused allocations, by outcome: done, failed or dry-run.",
+              {"action", "outcome"}, [](const Snapshot& node, const Emit& emit) {
+                for (const auto& [key, count] : node.actions)
+                  emit(static_cast<double>(count), {key.first, key.second});
+              }));
 }
 
 void add_health_metrics(std::vector<Metric>& all) {
@@ -91,7 +102,7 @@ void add_health_metrics(std::vector<Metric>& all) {
       "info", "Always 1; the labels describe the GPU.", {"vendor", "model", "pci", "serial", "vbios", "numa"},
       [](const GpuState& gpu, const Emit& emit) {
         const auto& is = gpu.identity;
-        emit(1, {text(name_of(is.vendor)), is.model, is.pci.str(), is.serial, is.vbios, text(is.numa)});
+        emit(1, {text(name_of(is.vendor)), is.model, is.pci.shown(), is.serial, is.vbios, text(is.numa)});
       }));
   all.push_back(of_gpu(
       "healthy", "0 for a withdrawn GPU, otherwise 1.", {},
@@ -118,6 +129,15 @@ void add_health_metrics(std::vector<Metric>& all) {
                          for (const auto& workload : gpu.workloads)
                            emit(1, {workload.pod_namespace, workload.pod, workload.container});
                        }));
+  all.push_back(
+      of_gpu("workload_numa_aligned",
+             "1 if the container runs only on CPUs of its GPUs' NUMA nodes; `gputend doctor` says why not.",
+             {"namespace", "pod", "container"}, [](const GpuState& gpu, const Emit& emit) {
+               for (const auto& workload : gpu.workloads) {
+                 if (const auto aligned = workload.aligned())
+                   emit(flag(*aligned), {workload.pod_namespace, workload.pod, workload.container});
+               }
+             }));
   all.push_back(of_gpu("fresh", "1 while the GPU's readings are current. At 0 they are all absent.", {},
                        [](const GpuState& gpu, const Emit& emit) { emit(flag(gpu.sample != nullptr), {}); }));
   all.push_back(of_gpu("drill", "1 while something is injected into this GPU.", {},

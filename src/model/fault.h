@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -49,6 +51,10 @@ struct Fault {
   bool acted_on = false;            // the site's command has been run for it
 
   std::string holders() const { return join(std::vector<std::string>(held_by.begin(), held_by.end()), " "); }
+  // The same for as long as it stays open, over restarts too.
+  std::string key(std::string_view owner) const {
+    return fmt::format("{} {} {} {} {}", owner, rule, subject, injected, format_time(since));
+  }
   bool same_as(const Fault& other) const {
     return rule == other.rule && subject == other.subject && injected == other.injected;
   }

@@ -5,14 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "base/text.h"
 #include "model/names.h"
 #include "model/pci_address.h"
 
 namespace gputend {
 
-enum class Vendor : std::uint8_t { kNvidia, kAmd };
+enum class Vendor : std::uint8_t { kNvidia, kAmd, kOther };  // the last: accelerators declared by their files
 template <>
-inline constexpr std::array kNames<Vendor> = {"nvidia", "amd"};
+inline constexpr std::array kNames<Vendor> = {"nvidia", "amd", "other"};
 
 // A file that a container needs: where it expects it, and where the host has it.
 struct HostFile {
@@ -29,8 +30,18 @@ struct Partition {
   std::optional<int> compute_units;
   std::optional<int> render_minor;
   std::vector<HostFile> device_nodes;
+  std::string profile;  // MIG's, such as 1g.10gb
+  std::optional<int> gpu_instance;
 
   bool operator==(const Partition&) const = default;
+};
+
+// Another GPU at the far end of NVLinks or xGMI links.
+struct LinkedGpu {
+  PciAddress pci;
+  int links = 0;
+
+  bool operator==(const LinkedGpu&) const = default;
 };
 
 // What a GPU is, as opposed to how it is doing. Text that the driver does not give is empty.
@@ -49,9 +60,25 @@ struct Identity {
   std::optional<std::uint64_t> memory_total_bytes;
   std::vector<HostFile> device_nodes;  // those every user of the GPU needs; a partition adds its own
   std::vector<Partition> partitions;
+  std::string partition_mode;  // "mig", or AMD's compute and memory modes, such as "cpx_nps4"
+  std::vector<LinkedGpu> linked;
+  int switch_links = 0;  // NVLinks that end in an NVSwitch
 
   // The UUID, or the PCI address where there is none.
   std::string id() const { return uuid.empty() ? pci.str() : uuid; }
+
+  const Partition* partition(std::string_view partition_id) const {
+    for (const auto& each : partitions) {
+      if (each.id == partition_id) return &each;
+    }
+    return nullptr;
+  }
+
+  // Whether users' text is this GPU's UUID or PCI address or, given the index, that.
+  bool is_called(std::string_view name, int index) const {
+    return parse_integer<int>(name) == index || PciAddress::parse(name) == pci ||
+           lower(trim(name)) == lower(id());
+  }
 
   bool operator==(const Identity&) const = default;
 };

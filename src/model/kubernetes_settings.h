@@ -13,13 +13,21 @@ template <>
 inline constexpr std::array kNames<DeviceListStrategy> = {"envvar", "volume-mounts", "cdi-cri",
                                                           "cdi-annotations"};
 
+// The name that NVIDIA's plugin uses: a second file with the same devices would make both unusable.
+inline constexpr const char* kCdiFile = "k8s.device-plugin.nvidia.com-gpu.json";
+
 struct KubernetesSettings {
   std::string device_plugin_dir = "/var/lib/kubelet/device-plugins";
   std::string pod_resources_socket = "/var/lib/kubelet/pod-resources/kubelet.sock";
   std::string cdi_dir = "/var/run/cdi";
   std::set<DeviceListStrategy> device_list_strategy = {DeviceListStrategy::kEnvvar};
   bool pass_device_specs = true;
+  std::set<std::string> nvidia_features;  // variables that NVIDIA's runtime wants set to "enabled"
 
+  bool uses_cdi() const {
+    return device_list_strategy.contains(DeviceListStrategy::kCdiCri) ||
+           device_list_strategy.contains(DeviceListStrategy::kCdiAnnotations);
+  }
   bool operator==(const KubernetesSettings&) const = default;
 };
 

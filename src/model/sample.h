@@ -79,6 +79,7 @@ struct Process {
   int pid = 0;
   std::string name;  // chosen by its owner
   std::optional<std::uint64_t> memory_bytes;
+  bool only_draws = false;  // as a display server does
 };
 
 // How one GPU is doing at one moment.

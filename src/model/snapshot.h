@@ -9,7 +9,9 @@
 #include "model/event.h"
 #include "model/fault.h"
 #include "model/identity.h"
+#include "model/offering.h"
 #include "model/sample.h"
+#include "model/topology.h"
 
 namespace gputend {
 
@@ -17,11 +19,28 @@ enum class Origin : std::uint8_t { kHardware, kSimulated, kCaptured };
 template <>
 inline constexpr std::array kNames<Origin> = {"hardware", "simulated", "captured"};
 
+// A device as the kubelet has it on record.
+struct Holding {
+  std::string resource;
+  std::string id;
+
+  auto operator<=>(const Holding&) const = default;
+};
+
 // A container that holds a GPU.
 struct Workload {
   std::string pod_namespace;
   std::string pod;
   std::string container;
+  std::set<Holding> devices;
+  CpuList pinned_cpus;      // empty where it runs on the shared ones
+  std::set<int> cpu_nodes;  // the NUMA nodes on which it may run
+  std::set<int> gpu_nodes;  // those of its GPUs, unless one is unknown
+
+  std::optional<bool> aligned() const {
+    if (cpu_nodes.empty() || gpu_nodes.empty()) return std::nullopt;
+    return std::ranges::includes(gpu_nodes, cpu_nodes);
+  }
 
   std::string pod_name() const { return pod_namespace + "/" + pod; }
   auto operator<=>(const Workload&) const = default;
@@ -66,6 +85,24 @@ struct Snapshot {
   std::shared_ptr<const Journal> journal = std::make_shared<Journal>();
   std::map<std::pair<std::string, std::string>, std::uint64_t> actions;  // counts, by action and outcome
   int earlier_boots_with_command = 0;                                    // in the last day
+
+  // Each is a new object whenever it has changed.
+  std::shared_ptr<const Topology> topology = std::make_shared<Topology>();
+  std::shared_ptr<const Offering> offering = std::make_shared<Offering>();
+
+  const GpuState* gpu(int index) const;
+
+  // What a device id stands for, whichever plugin or configuration gave it. Empty if nothing of ours.
+  std::vector<Part> parts_of(std::string_view device_id) const;
+  // As an AMD GPU does while its driver is still starting it.
+  bool lacks_device_nodes(const Part& part) const;
+  bool usable(const Offer& offer) const;
+  std::size_t usable_devices(const Resource& resource) const;
+
+  // Whether its absence is worth a word: the node has its GPUs, or no others.
+  bool misses(const DriverState& state) const {
+    return !state.unavailable_because.empty() && (state.expected || gpus.empty());
+  }
 
   const DriverState* driver(Vendor vendor) const {
     for (const auto& state : drivers) {

@@ -21,6 +21,13 @@ std::vector<PciAddress> PciBus::bound_to(std::string_view driver_name) const {
   return addresses_in(driver(driver_name));
 }
 
+std::vector<PciAddress> PciBus::network_devices() const {
+  auto found = addresses_in(root_ / "devices");
+  std::erase_if(found,
+                [&](PciAddress pci) { return !Directory(device(pci)).text("class").starts_with("0x02"); });
+  return found;
+}
+
 const std::vector<PciBus::Gpu>& PciBus::gpus() {
   if (gpus_) return *gpus_;
   auto& found = gpus_.emplace();

@@ -19,6 +19,7 @@ class PciBus {
   Path driver(std::string_view name) const { return root_ / "drivers" / name; }
 
   std::vector<PciAddress> bound_to(std::string_view driver_name) const;
+  std::vector<PciAddress> network_devices() const;
 
   // The vendor's GPUs that are set aside for a virtual machine, and whether it has any for its own driver.
   std::vector<PciAddress> released(Vendor vendor);

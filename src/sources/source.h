@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/time.h"
+#include "model/pool_settings.h"
 #include "sources/report.h"
 
 namespace gputend {
@@ -32,6 +33,9 @@ class Source {
   virtual void restart() {}
 
   virtual void set_interval(Duration interval) = 0;
+
+  // The accelerators that the configuration declares, for the source that serves those.
+  virtual void declare(const std::vector<AcceleratorSettings>& /*kinds*/) {}
 
   // Lets go of these GPUs, or of everything, and takes up the rest again.
   virtual void detach(const Detached& /*detached*/) {}

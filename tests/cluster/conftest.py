@@ -5,8 +5,6 @@ import pytest
 from harness import settles
 from harness.cluster import Cluster, kubectl
 
-RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
-
 
 @pytest.fixture(scope="session")
 def lab():
@@ -28,7 +26,7 @@ def cluster(lab):
         kubectl("delete", "--raw", "/" + collection % "namespaces/default")
     kubectl("patch", "node", lab.name, "--type=merge", "-p", '{"spec": {"taints": null}}')
     kubectl("label", "node", lab.name, "teardown-", *(f"{key}-" for key in lab.gpu_labels()))
-    settles(lambda: [lab.counts(resource)[1] for resource in RESOURCES], [0, 0])
+    settles(lab.offered, {})
 
 
 @pytest.fixture

@@ -235,6 +235,27 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t d, unsigned link, nvmlEnableS
   NUMBERS("link" + to_string(link), active);
 }
 
+// "farN" is the address at the other end of link N, or "switch".
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t d, unsigned link,
+                                                 nvmlIntNvLinkDeviceType_t* type) {
+  const auto key = "far" + to_string(link);
+  *type = lookup(prefix(d) + key) == "switch" ? NVML_NVLINK_DEVICE_TYPE_SWITCH : NVML_NVLINK_DEVICE_TYPE_GPU;
+  return answer(__func__, prefix(d), key);
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t d, unsigned link, nvmlPciInfo_t* info) {
+  *info = {};
+  return answer_text(__func__, prefix(d), "far" + to_string(link), info->busId, sizeof info->busId);
+}
+
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t d, unsigned* n) { NUMBERS("gpu_instance", n); }
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t d, unsigned* n) { NUMBERS("compute_instance", n); }
+nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t d, nvmlDeviceAttributes_t* a) {
+  *a = {};
+  NUMBERS("attributes", &a->gpuInstanceSliceCount, &a->computeInstanceSliceCount, &a->memorySizeMB,
+          &a->multiprocessorCount);
+}
+
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t d, unsigned* count,
                                                      nvmlProcessInfo_t* infos) {
   return list_processes(__func__, d, "compute_processes", count, infos);

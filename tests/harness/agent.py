@@ -110,6 +110,9 @@ class Agent:
     def problems(self):
         return {problem["part"]: problem["message"] for problem in self.status()["problems"]}
 
+    def resources(self):
+        return {entry["name"]: (entry["devices"], entry["usable"]) for entry in self.status()["resources"]}
+
     def fresh(self):
         return [gpu["index"] for gpu in self.status()["gpus"] if gpu["unread_because"] is None]
 

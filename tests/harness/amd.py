@@ -78,7 +78,7 @@ class Amd:
             card, minor = self.cards[index] + part, self.minors[index] + part
             platform = self.host.root / "sys/devices/platform" / xcp.format(7 * index + part - 1)
             for name in (f"card{card}", f"renderD{minor}"):
-                ((platform if part else self.devices[index]) / "drm" / name).mkdir(parents=True)
+                ((platform if part else self.devices[index]) / "drm" / name).mkdir(parents=True, exist_ok=True)
                 self.host.add_device_node(f"dri/{name}")
             if part < partitions:
                 node = properties(
@@ -93,6 +93,14 @@ class Amd:
                     unique_id=0xE3AA140F9A5F9E31 + index,
                 )
                 write(self.nodes / f"{card}/properties", node)
+
+    def repartition(self, index, partitions, mode):
+        for node in range(self.cards[index], self.cards[index] + 8):
+            shutil.rmtree(self.nodes / str(node), ignore_errors=True)
+        self._add_partitions(index, partitions, "amdgpu_xcp_{}")
+        compute, memory = mode.upper().split("_")
+        self.set(index, "current_compute_partition", compute)
+        self.set(index, "current_memory_partition", memory)
 
     def set(self, index, name, content):
         write(self.devices[index] / name, content)

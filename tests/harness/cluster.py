@@ -28,7 +28,7 @@ class Cluster:
         for path in (host.root / "dev").rglob("*"):
             node = "/dev" / path.relative_to(host.root / "dev")
             if path.is_file() and path != host.log and not node.exists():
-                node.parent.mkdir(exist_ok=True)
+                node.parent.mkdir(parents=True, exist_ok=True)
                 os.mknod(node, stat.S_IFCHR | 0o666, os.makedev(1, 3))
 
     def node(self):
@@ -37,6 +37,10 @@ class Cluster:
     def counts(self, resource):
         status = self.node()["status"]
         return tuple(int(status[kind].get(resource, 0)) for kind in ("capacity", "allocatable"))
+
+    def offered(self):
+        """The allocatable count of each extended resource that has any."""
+        return {name: int(n) for name, n in self.node()["status"]["allocatable"].items() if "/" in name and n != "0"}
 
     def gpu_labels(self):
         return {key: value for key, value in self.node()["metadata"]["labels"].items() if "gpu" in key}
@@ -61,12 +65,15 @@ class Cluster:
     def pod_names(self):
         return set(kubectl("get", "pods", "-o", "jsonpath={.items[*].metadata.name}").split())
 
-    def submit(self, resource, count=1):
+    def submit(self, resource, count=1, limits=None, mount=None):
         self.pods += 1
         name = f"pod-{os.getpid()}-{self.pods}"
         container = {"name": "main", "image": "lab/busybox:1", "imagePullPolicy": "Never"}
-        container["resources"] = {"limits": {resource: count}}
+        container["resources"] = {"limits": {resource: count, **(limits or {})}}
         spec = {"containers": [container], "terminationGracePeriodSeconds": 0, "automountServiceAccountToken": False}
+        if mount:
+            container["volumeMounts"] = [{"name": "own", "mountPath": mount, "readOnly": True}]
+            spec["volumes"] = [{"name": "own", "hostPath": {"path": mount}}]
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"pod": name}}, "spec": spec}
         kubectl("create", "-f", "-", stdin=json.dumps(pod))
         return name
@@ -87,8 +94,12 @@ class Cluster:
     def wait_unschedulable(self, name):
         until(lambda: any(c.get("reason") == "Unschedulable" for c in self.pod(name)["status"].get("conditions", [])))
 
-    def run_pod(self, resource, count=1):
-        return self.wait_running(self.submit(resource, count))
+    def wait_refused(self, name):
+        until(lambda: self.pod(name)["status"]["phase"] == "Failed")
+        return self.pod(name)["status"]["message"]
+
+    def run_pod(self, resource, count=1, **settings):
+        return self.wait_running(self.submit(resource, count, **settings))
 
     def shell(self, pod, script):
         return until(lambda: kubectl("exec", pod, "--", "sh", "-c", script)).split()

@@ -81,6 +81,14 @@ CLASSES = {
         **{"field29": 3, "field30": 2, "field31": 0, "field38": 11, "field45": 12, "field52": 13, "field59": 14},
         **{f"link{link}": 1 for link in range(6)},
     },
+    "a100": {
+        **COMMON,
+        **ECC,
+        "name": "NVIDIA A100 80GB PCIe",
+        "pci_id": 0x20B510DE,
+        **{f"link{link}": 1 for link in range(12)},
+    },
+    "t400": {**COMMON, "name": "NVIDIA T400 4GB", "pci_id": 0x1FF210DE, "memory": f"{4096 * MIB} 0 0"},
     "geforce": {**COMMON, "name": "NVIDIA GeForce RTX 4080 SUPER", "pci_id": 0x270210DE, "fan": 30, "field82": 0},
     "gb10": {**without(COMMON, "memory", "power_limit"), "name": "NVIDIA GB10", "pci_id": 0x2E1210DE},
 }
@@ -135,6 +143,38 @@ class Nvidia:
         self.gpus[index].update(values)
         self.save()
 
+    def wire(self, far_end):
+        """far_end(gpu, link) gives the GPU at the other end of each NVLink, "switch" or None."""
+        for index, gpu in enumerate(self.gpus):
+            for link in range(18):
+                end = far_end(index, link) if f"link{link}" in gpu else None
+                gpu[f"far{link}"] = self.gpus[end]["pci"] if isinstance(end, int) else end
+        self.save()
+        return self
+
+    def partition(self, index, *slices):
+        """Replaces the GPU's MIG devices with some of so many slices, and gives their UUIDs."""
+        gpu = self.gpus[index] = {k: v for k, v in self.gpus[index].items() if not k.startswith("mig")}
+        gpu |= {"mig_mode": "1 1" if slices else "0 0", "mig_slots": 7}
+        capabilities = self.host.root / f"proc/driver/nvidia/capabilities/gpu{self.minors[index]}/mig"
+        for slot, count in enumerate(slices):
+            mebibytes = {1: 9984, 2: 20096, 3: 40192}[count]
+            device = {"uuid": f"MIG-{index}-{slot}-{count}g", "gpu_instance": slot + 1, "compute_instance": 0}
+            device |= {"attributes": f"{count} {count} {mebibytes} {16 * count}", "memory": f"{mebibytes * MIB} 0 0"}
+            gpu |= {f"mig{slot}.{key}": value for key, value in device.items()}
+            for name, minor in {"access": 100 * index + 2 * slot, "ci0/access": 100 * index + 2 * slot + 1}.items():
+                write(capabilities / f"gi{slot + 1}" / name, f"DeviceFileMinor: {minor}\nDeviceFileMode: 292")
+                self.host.add_device_node(f"nvidia-caps/nvidia-cap{minor}")
+        self.save()
+        return [gpu[f"mig{slot}.uuid"] for slot in range(len(slices))]
+
+    def install_cuda(self):
+        """Gives the directory in which each GPU's PTX is kept."""
+        shutil.copy(BUILD / "libfake_cuda.so", next(self.host.driver_root.rglob(f"libcuda.so.{VERSION}")))
+        (directory := self.host.root.parent / "ptx").mkdir()
+        self.set_driver(ptx_directory=directory)
+        return directory
+
     def set_driver(self, **values):
         self.driver.update(values)
         self.save()
@@ -159,3 +199,7 @@ class Nvidia:
         self.host.bind(self.addresses[index], None)
         shutil.rmtree(self.host.root / "sys/bus/pci/devices" / self.addresses[index], ignore_errors=True)
         self.unlist(index)
+
+
+def nvlink_pairs(host):
+    return Nvidia(host, ["a100"] * 8).wire(lambda gpu, _: gpu ^ 1)

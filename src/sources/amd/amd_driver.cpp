@@ -32,9 +32,17 @@ class AmdDriver final : public Driver {
                          .hardware_present = found.denied || bus_.has_gpu(Vendor::kAmd),
                          .released = bus_.released(Vendor::kAmd)};
     }
+    std::vector<Path> nodes;
+    for (const auto& [pci, location] : found.gpus) {
+      for (const auto& node : location.nodes) nodes.push_back(node.directory);
+    }
+    // Twice after a change, since the driver adds a node before its links.
+    traces_ = std::exchange(traced_nodes_, nodes) == nodes ? std::min(traces_ + 1, 3) : 1;
+    if (traces_ < 3) amd::trace_links(found);
     const std::scoped_lock lock(mutex_);
     for (auto& [pci, location] : found.gpus) {
       listed.gpus.push_back(pci);
+      if (location.linked.empty()) location.linked = locations_[pci].linked;
       locations_[pci] = std::move(location);
     }
     listed.unclaimed = bus_.unclaimed_twins(listed.gpus, "");
@@ -55,6 +63,8 @@ class AmdDriver final : public Driver {
  private:
   Path host_root_;
   PciBus bus_{host_root_};
+  std::vector<Path> traced_nodes_;
+  int traces_ = 0;
   mutable std::mutex mutex_;
   std::map<PciAddress, amd::Location> locations_;
 };

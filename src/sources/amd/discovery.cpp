@@ -88,6 +88,12 @@ std::vector<Partition> partitions(const Path& host_root, PciAddress pci, const L
   return found;
 }
 
+std::string partition_mode(const Directory& device) {
+  const auto compute = lower(device.text("current_compute_partition"));
+  const auto memory = compute.ends_with("px") ? lower(device.text("current_memory_partition")) : "";
+  return memory.starts_with("nps") ? printable(compute + "_" + memory) : "";
+}
+
 // As amd-smi derives it from the chip's serial number.
 std::string make_uuid(std::uint64_t serial, std::uint16_t device_id) {
   if (serial == 0) return "";
@@ -109,6 +115,18 @@ Discovery discover(const Path& host_root) {
     if (kfd_only || found.gpus.contains(pci)) found.gpus[pci].nodes.push_back(std::move(node));
   }
   return found;
+}
+
+void trace_links(Discovery& found) {
+  for (auto& [pci, location] : found.gpus) {
+    if (location.nodes.empty()) continue;
+    const auto links = location.nodes.front().xgmi_links();
+    for (const auto& [other_pci, other] : found.gpus) {
+      const auto link =
+          other.nodes.empty() ? links.end() : links.find(other.nodes.front().directory.filename());
+      if (link != links.end()) location.linked.push_back({.pci = other_pci, .links = link->second});
+    }
+  }
 }
 
 Identity identify(const Path& host_root, PciAddress pci, const Location& location) {
@@ -134,6 +152,8 @@ Identity identify(const Path& host_root, PciAddress pci, const Location& locatio
       .minor = first.render_minor,
       .memory_total_bytes = parse_integer(device.text("mem_info_vram_total")),
       .partitions = partitions(host_root, pci, location),
+      .partition_mode = partition_mode(device),
+      .linked = location.linked,
   };
   if (identity.model.empty()) identity.model = model_name(device_id);
   // Partitions can share a bank, so theirs are not added up.

@@ -14,6 +14,7 @@ namespace gputend::amd {
 struct Location {
   Path device;  // the PCI device's directory
   std::vector<KfdNode> nodes;
+  std::vector<LinkedGpu> linked;
 };
 
 struct Discovery {
@@ -23,6 +24,9 @@ struct Discovery {
 
 // Touches no hardware.
 Discovery discover(const Path& host_root);
+
+// Fills in who is linked to whom. That is a file for each pair of nodes, so keep the result while they stay.
+void trace_links(Discovery& found);
 
 // Reads files that may reach the firmware.
 Identity identify(const Path& host_root, PciAddress pci, const Location& location);

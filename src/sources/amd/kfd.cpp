@@ -52,6 +52,22 @@ std::optional<int> KfdNode::cpu_node() const {
   return std::nullopt;
 }
 
+std::map<std::string, int> KfdNode::xgmi_links() const {
+  constexpr std::uint64_t kXgmi = 11;
+  std::map<std::string, int> links;
+  for (const char* kind : {"io_links", "p2p_links"}) {
+    for (const auto& name : list_names(directory / kind)) {
+      const auto link = Directory(directory / kind / name).text("properties");
+      const auto number = [&](std::string_view key) { return keyed_number(link, key).value_or(0); };
+      if (number("type") != kXgmi) continue;
+      // The least bandwidth is that of one link, and the greatest that of all; both are often 0.
+      const auto count = number("min_bandwidth") > 0 ? number("max_bandwidth") / number("min_bandwidth") : 1;
+      links[std::to_string(number("node_to"))] = static_cast<int>(std::clamp<std::uint64_t>(count, 1, 64));
+    }
+  }
+  return links;
+}
+
 KfdTopology read_kfd_topology(const Path& host_root) {
   const auto root = host_root / "sys/class/kfd/kfd/topology/nodes";
   KfdTopology topology;

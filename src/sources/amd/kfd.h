@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ struct KfdNode {
   std::optional<std::uint64_t> memory_bytes() const;
   // The CPU node at the other end of its own PCIe link.
   std::optional<int> cpu_node() const;
+  // The xGMI links to each other node, by its directory's name.
+  std::map<std::string, int> xgmi_links() const;
 };
 
 struct KfdTopology {

@@ -1,13 +1,15 @@
 #include "sources/captured/captured_driver.h"
 
-#include <map>
-
 #include "sources/captured/smi_xml.h"
+#include "sources/captured/topo_matrix.h"
+#include "sources/machine/nccl_xml.h"
 
 namespace gputend {
 namespace {
 
 constexpr std::size_t kLargestCapture = 32 * kMebibyte;
+
+using Gpus = std::map<PciAddress, CapturedGpu>;
 
 class CapturedDevice final : public Device {
  public:
@@ -25,40 +27,113 @@ class CapturedDevice final : public Device {
 
 class CapturedDriver final : public Driver {
  public:
-  Result<> add(const Path& file) {
-    const auto text = read_text_file(file, kLargestCapture);
-    GPUTEND_TRY(text);
-    const auto capture = parse_smi_xml(*text);
-    if (!capture) return fail("cannot read {}: {}", file.string(), capture.error().message);
-    listed_.driver = {
-        .version = capture->driver.version,
-        .warning = gpus_.empty() ? capture->driver.warning : ""};  // Other files may have the rest.
-    for (const auto& gpu : capture->gpus) {
-      if (!gpus_.emplace(gpu.identity.pci, gpu).second) {
-        return fail("cannot read {}: the GPU at {} is described twice", file.string(),
-                    gpu.identity.pci.str());
-      }
-      listed_.gpus.push_back(gpu.identity.pci);
-    }
-    return {};
-  }
+  CapturedDriver(DriverInfo info, Gpus gpus) : info_(std::move(info)), gpus_(std::move(gpus)) {}
 
-  std::variant<Listed, Unavailable> list() override { return listed_; }
+  std::variant<Listed, Unavailable> list() override {
+    if (gpus_.empty()) return Unavailable{.reason = "the file does not say which of its devices are GPUs"};
+    Listed listed{.driver = info_};
+    for (const auto& [pci, gpu] : gpus_) listed.gpus.push_back(pci);
+    return listed;
+  }
   std::unique_ptr<Device> open(PciAddress pci) override {
     return std::make_unique<CapturedDevice>(gpus_.at(pci));
   }
 
  private:
-  Listed listed_;
-  std::map<PciAddress, CapturedGpu> gpus_;
+  DriverInfo info_;
+  Gpus gpus_;
+};
+
+// In the order in which they are read: each adds to the GPUs of those before it.
+enum class Format : std::uint8_t { kReport, kNccl, kMatrix };
+
+std::optional<Format> format_of(std::string_view text) {
+  if (contains(text, "<nvidia_smi_log")) return Format::kReport;
+  if (contains(text, "<system")) return Format::kNccl;
+  return looks_like_topo_matrix(text) ? std::optional(Format::kMatrix) : std::nullopt;
+}
+
+class Collage {
+ public:
+  Result<> add(Format format, std::string_view text) {
+    if (format == Format::kReport) return add_report(text);
+    if (!formats_.insert(format).second) return fail("another file of its kind was given");
+    if (text.size() > kMebibyte) return fail("it is larger than the limit of 1 MiB for a topology");
+    std::vector<PciAddress> addresses;
+    for (const auto& [pci, gpu] : gpus_) addresses.push_back(pci);
+    auto described = format == Format::kNccl ? parse_nccl_xml(text) : parse_topo_matrix(text, addresses);
+    GPUTEND_TRY(described);
+    add_topology(std::move(*described));
+    return {};
+  }
+
+  Replay finish() {
+    std::erase_if(machine_.unidentified, [&](PciAddress pci) { return gpus_.contains(pci); });
+    std::map<Vendor, Gpus> by_vendor;
+    for (auto& [pci, gpu] : gpus_) by_vendor[gpu.identity.vendor][pci] = std::move(gpu);
+    if (by_vendor.empty()) by_vendor[Vendor::kNvidia] = {};
+    Replay replay{.machine = std::move(machine_)};
+    for (auto& [vendor, gpus] : by_vendor)
+      replay.drivers[vendor] = std::make_unique<CapturedDriver>(info_, std::move(gpus));
+    return replay;
+  }
+
+ private:
+  Result<> add_report(std::string_view text) {
+    const auto capture = parse_smi_xml(text);
+    GPUTEND_TRY(capture);
+    info_ = {.version = capture->driver.version,
+             .warning = gpus_.empty() ? capture->driver.warning : ""};  // Other files may have the rest.
+    for (const auto& gpu : capture->gpus) {
+      if (!gpus_.emplace(gpu.identity.pci, gpu).second)
+        return fail("the GPU at {} is described twice", gpu.identity.pci.str());
+    }
+    return {};
+  }
+
+  void add_topology(Described described) {
+    for (auto& stated : described.gpus) {
+      const auto [entry, added] = gpus_.try_emplace(stated.pci, CapturedGpu{.identity = stated});
+      if (added)
+        info_ = {
+            .version = info_.version, .warning = "a topology says nothing of health", .hides_gpus = true};
+      if (stated.linked.empty() && stated.switch_links == 0) continue;
+      entry->second.identity.linked = std::move(stated.linked);
+      entry->second.identity.switch_links = stated.switch_links;
+    }
+    // As on a live machine, NCCL's file has the last word on where a device sits.
+    if (machine_.seats.empty()) machine_ = std::move(described.machine);
+  }
+
+  DriverInfo info_;
+  Gpus gpus_;
+  Machine machine_;
+  std::set<Format> formats_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Driver>> captured_driver(const std::vector<Path>& files) {
-  auto driver = std::make_unique<CapturedDriver>();
-  for (const auto& file : files) GPUTEND_TRY(driver->add(file));
-  return driver;
+Result<Replay> replay(const std::vector<Path>& files) {
+  std::multimap<Format, std::pair<Path, std::string>> texts;
+  for (const auto& file : files) {
+    auto text = read_text_file(file, kLargestCapture);
+    GPUTEND_TRY(text);
+    const auto format = format_of(*text);
+    if (!format) {
+      return fail(
+          "cannot read {}: it is not the output of `nvidia-smi -q -x` or of `nvidia-smi topo -m` with its "
+          "header, "
+          "nor an NCCL topology file",
+          file.string());
+    }
+    texts.emplace(*format, std::pair(file, std::move(*text)));
+  }
+  Collage collage;
+  for (const auto& [format, file] : texts) {
+    if (const auto added = collage.add(format, file.second); !added)
+      return fail("cannot read {}: {}", file.first.string(), added.error().message);
+  }
+  return collage.finish();
 }
 
 }  // namespace gputend

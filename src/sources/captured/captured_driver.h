@@ -1,14 +1,20 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
-#include "base/files.h"
+#include "model/machine.h"
 #include "sources/driver.h"
 
 namespace gputend {
 
-// Replays saved `nvidia-smi -q -x` output. Several files are parts of one node.
-Result<std::unique_ptr<Driver>> captured_driver(const std::vector<Path>& files);
+struct Replay {
+  std::map<Vendor, std::unique_ptr<Driver>> drivers;
+  Machine machine;
+};
+
+// From saved `nvidia-smi -q -x` and `nvidia-smi topo -m` output and NCCL topology files, all of one node.
+Result<Replay> replay(const std::vector<Path>& files);
 
 }  // namespace gputend

@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "sources/machine/xml.h"
 
 namespace gputend {
 namespace {
@@ -156,7 +157,8 @@ Sample read_sample(Element gpu) {
     if (const auto pid = integer_at(process, "pid"); pid && sample.processes) {
       sample.processes->push_back({.pid = *pid,
                                    .name = text_at(process, "process_name"),
-                                   .memory_bytes = bytes_at(process, "used_memory")});
+                                   .memory_bytes = bytes_at(process, "used_memory"),
+                                   .only_draws = text_at(process, "type") == "G"});
     }
   }
   return sample;
@@ -174,12 +176,14 @@ Identity read_identity(Element gpu, PciAddress pci) {
       .minor = integer_at(gpu, "minor_number"),
       .memory_total_bytes = bytes_at(gpu, "fb_memory_usage/total"),
   };
+  if (number_at(gpu, "mig_mode/current_mig") == 1) identity.partition_mode = "mig";
   // The XML has no UUIDs for them; nvidia-smi's other spelling is made of the instance ids.
   for (const auto mig : gpu.child("mig_devices").children("mig_device")) {
     identity.partitions.push_back(
         {.id = fmt::format("MIG-{}/{}/{}", identity.id(), text_at(mig, "gpu_instance_id"),
                            text_at(mig, "compute_instance_id")),
-         .memory_bytes = bytes_at(mig, "fb_memory_usage/total")});
+         .memory_bytes = bytes_at(mig, "fb_memory_usage/total"),
+         .gpu_instance = integer_at(mig, "gpu_instance_id")});
   }
   return identity;
 }
@@ -197,24 +201,8 @@ std::optional<Unread> read_failure(Element gpu, PciAddress pci) {
 }  // namespace
 
 Result<Capture> parse_smi_xml(std::string_view text) {
-  constexpr std::string_view kStart = "<nvidia_smi_log>";
-  constexpr std::string_view kEnd = "</nvidia_smi_log>";
-  const auto start = text.find(kStart);
-  if (start == std::string_view::npos)
-    return fail("it is not the output of `nvidia-smi -q -x`: it has no {}", kStart);
-  const auto end = text.find(kEnd, start);
-  if (end == std::string_view::npos) return fail("it is cut short: it has no {}", kEnd);
-  if (contains(text.substr(end), kStart))
-    return fail("it holds more than one report; keep the one to be judged");
-
   pugi::xml_document document;
-  const auto parsed = document.load_buffer(text.data() + start, end + kEnd.size() - start,
-                                           pugi::parse_default, pugi::encoding_utf8);
-  if (!parsed) {
-    const auto before = text.substr(0, start + static_cast<std::size_t>(parsed.offset));
-    return fail("line {}: {}", std::ranges::count(before, '\n') + 1, parsed.description());
-  }
-
+  GPUTEND_TRY(load_element(document, text, "nvidia_smi_log"));
   const auto log = document.document_element();
   Capture capture{.driver = {.version = text_at(log, "driver_version")}};
   for (const auto gpu : log.children("gpu")) {

@@ -14,22 +14,13 @@ namespace {
 constexpr const char* kSoname = "libnvidia-ml.so.1";
 constexpr const char* kMultiarch = "usr/lib/" GPUTEND_MULTIARCH;
 
-std::optional<Path> find_below(const Path& root) {
-  // Debian's links go through /etc/alternatives and dangle below another root, hence nvidia/current.
-  for (const Path& directory : {Path(kMultiarch), Path(kMultiarch) / "nvidia/current", Path("usr/lib64"),
-                                Path("lib64"), Path("usr/lib"), Path("usr/lib/wsl/lib")}) {
-    if (auto file = root / directory / kSoname; present(file)) return file;
-  }
-  return std::nullopt;
-}
-
 // Nothing where the root has no library.
 std::optional<Result<Library>> load_from(const Path& root, bool attach_lazily) {
   constexpr int kFlags = RTLD_LAZY | RTLD_LOCAL;
   // In our own root, the loader's search path has the first word.
   void* handle = root == "/" ? ::dlopen(kSoname, kFlags) : nullptr;
   if (handle == nullptr) {
-    const auto file = find_below(root);
+    const auto file = find_library(root, kSoname);
     if (!file) return std::nullopt;
     handle = ::dlopen(file->c_str(), kFlags);
     if (handle == nullptr) return fail("cannot load NVML: {}", ::dlerror());  // NOLINT(concurrency-mt-unsafe)
@@ -60,6 +51,15 @@ std::optional<Result<Library>> load_from(const Path& root, bool attach_lazily) {
 
 }  // namespace
 
+std::optional<Path> find_library(const Path& root, const char* soname) {
+  // Debian's links go through /etc/alternatives and dangle below another root, hence nvidia/current.
+  for (const Path& directory : {Path(kMultiarch), Path(kMultiarch) / "nvidia/current", Path("usr/lib64"),
+                                Path("lib64"), Path("usr/lib"), Path("usr/lib/wsl/lib")}) {
+    if (auto file = root / directory / soname; present(file)) return file;
+  }
+  return std::nullopt;
+}
+
 std::string Library::describe(Status status) const {
   const char* text = api.ErrorString != nullptr ? api.ErrorString(status) : nullptr;
   return text != nullptr ? fmt::format("{} (NVML error {})", text, status)
@@ -84,6 +84,19 @@ std::string host_path(const Path& path, const Path& host_root) {
   const auto relative = path.lexically_relative(host_root);
   const bool outside = relative.empty() || *relative.begin() == "..";
   return outside ? path : ("/" / relative).lexically_normal();
+}
+
+std::vector<HostFile> existing_nodes(const Library& library, const std::vector<std::string>& paths,
+                                     const Path& host_root) {
+  std::vector<HostFile> nodes;
+  for (const auto& path : paths) {
+    for (const auto& root : {host_root, library.driver_root}) {
+      if (!present(under(root, path))) continue;
+      nodes.push_back({.path = path, .host_path = host_path(under(root, path), host_root)});
+      break;
+    }
+  }
+  return nodes;
 }
 
 std::vector<HostFile> user_space_files(const Library& library, const std::string& version,

@@ -18,11 +18,18 @@ struct Library {
   std::string describe(Status status) const;
 };
 
+// Where distributions put the driver's libraries.
+std::optional<Path> find_library(const Path& root, const char* soname);
+
 // The library of the first driver root in which it initialises. ENOENT means that none was loaded.
 Result<Library> load(const std::vector<Path>& driver_roots, bool attach_lazily);
 
 // A path of ours as the host names it.
 std::string host_path(const Path& path, const Path& host_root);
+
+// Those of these device nodes that exist, on the host or under the root of a driver container.
+std::vector<HostFile> existing_nodes(const Library& library, const std::vector<std::string>& paths,
+                                     const Path& host_root);
 
 // The compute libraries and nvidia-smi of this driver version, placed where a container's loader finds them.
 std::vector<HostFile> user_space_files(const Library& library, const std::string& version,

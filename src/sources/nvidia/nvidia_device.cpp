@@ -1,31 +1,12 @@
 #include "sources/nvidia/nvidia_device.h"
 
+#include "sources/nvidia/mig.h"
 #include "sources/nvidia/nvml_readings.h"
 #include "sources/pci_bus.h"
 
 namespace gputend {
-namespace {
 
 using nvml::kSuccess;
-
-std::optional<std::uint64_t> memory_total(const nvml::Api& api, nvml::GpuCalls& gpu) {
-  const auto memory = gpu.get<nvml::Memory>(api.DeviceGetMemoryInfo);
-  return memory ? std::optional<std::uint64_t>(memory->total) : std::nullopt;
-}
-
-std::vector<Partition> mig_devices(const nvml::Api& api, nvml::GpuCalls& gpu) {
-  std::vector<Partition> partitions;
-  const auto slots = gpu.get(api.DeviceGetMaxMigDeviceCount).value_or(0);
-  for (unsigned slot = 0; slot < slots; ++slot) {
-    const auto handle = gpu.get<nvml::Handle>(api.DeviceGetMigDeviceHandleByIndex, slot);
-    if (!handle) continue;  // Gaps are normal.
-    nvml::GpuCalls mig(*handle);
-    partitions.push_back({.id = mig.text(api.DeviceGetUUID), .memory_bytes = memory_total(api, mig)});
-  }
-  return partitions;
-}
-
-}  // namespace
 
 std::variant<Sample, Unread> NvidiaDevice::sample(bool thorough) {
   if (handle_ == nullptr) {
@@ -58,14 +39,40 @@ Identity NvidiaDevice::identify() {
       .vbios = gpu.text(api_.DeviceGetVbiosVersion),
       .numa = numa_node(sysfs()),
       .minor = gpu.get(api_.DeviceGetMinorNumber),
-      .memory_total_bytes = memory_total(api_, gpu),
   };
+  if (const auto memory = gpu.get<nvml::Memory>(api_.DeviceGetMemoryInfo))
+    identity.memory_total_bytes = memory->total;
   if (const auto info = gpu.get<nvml::PciInfo>(api_.DeviceGetPciInfo_v3)) {
     identity.pci_device_id = info->pciDeviceId >> 16U;
   }
   identity.device_nodes = device_nodes(identity.minor);
-  if (last_.readings[Reading::kMigEnabled] == 1) identity.partitions = mig_devices(api_, gpu);
+  if (const auto mode = last_.readings[Reading::kMigEnabled]) mig_enabled_ = mode == 1;
+  if (mig_enabled_) {
+    identity.partition_mode = "mig";
+    identity.partitions = nvml::read_mig_devices(library_, gpu, identity, host_root_);
+  }
+  trace_links(gpu, identity);
   return identity;
+}
+
+// These calls are slow and the wiring does not change, so each link is asked about once, when it is up.
+void NvidiaDevice::trace_links(nvml::GpuCalls& gpu, Identity& identity) {
+  for (const auto& link : last_.links) {
+    if (!link.up || far_ends_.contains(link.index)) continue;
+    const auto index = static_cast<unsigned>(link.index);
+    FarEnd end{.is_switch = gpu.get(api_.DeviceGetNvLinkRemoteDeviceType, index) == nvml::kLinkToSwitch};
+    nvml::PciInfo info{};
+    if (!end.is_switch && nvml::means_trouble(gpu.call(api_.DeviceGetNvLinkRemotePciInfo_v2, index, &info)))
+      continue;
+    end.pci = PciAddress::parse(info.busId.data());
+    far_ends_[link.index] = end;
+  }
+  std::map<PciAddress, int> counts;
+  for (const auto& [index, end] : far_ends_) {
+    if (end.is_switch) ++identity.switch_links;
+    if (end.pci) ++counts[*end.pci];
+  }
+  for (const auto& [pci, links] : counts) identity.linked.push_back({.pci = pci, .links = links});
 }
 
 std::optional<Event> NvidiaDevice::wait(Instant deadline) {
@@ -104,16 +111,7 @@ std::vector<HostFile> NvidiaDevice::device_nodes(std::optional<int> minor) const
   std::vector<std::string> paths = {"/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools",
                                     "/dev/nvidia-modeset"};
   if (minor) paths.push_back(fmt::format("/dev/nvidia{}", *minor));
-  std::vector<HostFile> nodes;
-  for (const auto& path : paths) {
-    // A driver container keeps the nodes under its own root.
-    for (const auto& root : {host_root_, library_.driver_root}) {
-      if (!present(under(root, path))) continue;
-      nodes.push_back({.path = path, .host_path = nvml::host_path(under(root, path), host_root_)});
-      break;
-    }
-  }
-  return nodes;
+  return nvml::existing_nodes(library_, paths, host_root_);
 }
 
 void NvidiaDevice::subscribe() {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
+
 #include "sources/driver.h"
+#include "sources/nvidia/gpu_calls.h"
 #include "sources/nvidia/library.h"
 
 namespace gputend {
@@ -15,6 +18,12 @@ class NvidiaDevice final : public Device {
   std::optional<Event> wait(Instant deadline) override;
 
  private:
+  struct FarEnd {
+    bool is_switch = false;
+    std::optional<PciAddress> pci;
+  };
+
+  void trace_links(nvml::GpuCalls& gpu, Identity& identity);
   Directory sysfs() const;
   Unread unread(nvml::Status status, bool lost);
   std::vector<HostFile> device_nodes(std::optional<int> minor) const;
@@ -29,6 +38,8 @@ class NvidiaDevice final : public Device {
   nvml::EventSet events_ = nullptr;  // this GPU's alone, so that its errors reach no other
   Instant next_subscription_;
   Sample last_;
+  bool mig_enabled_ = false;        // when the driver last said
+  std::map<int, FarEnd> far_ends_;  // by link
 };
 
 }  // namespace gputend

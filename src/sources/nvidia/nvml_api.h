@@ -30,6 +30,7 @@ namespace gputend::nvml {
   X(kFabricCompleted, 3, NVML_GPU_FABRIC_STATE_COMPLETED) \
   X(kTextSize, 96, NVML_DEVICE_UUID_V2_BUFFER_SIZE) \
   X(kMostLinks, 18, NVML_NVLINK_MAX_LINKS) \
+  X(kLinkToSwitch, 2, NVML_NVLINK_DEVICE_TYPE_SWITCH) \
   X(kTemperatureGpu, 0, NVML_TEMPERATURE_GPU) \
   X(kThresholdShutdown, 0, NVML_TEMPERATURE_THRESHOLD_SHUTDOWN) \
   X(kThresholdSlowdown, 1, NVML_TEMPERATURE_THRESHOLD_SLOWDOWN) \
@@ -130,6 +131,13 @@ struct FabricInfo {
   unsigned char state;
 };
 
+struct Attributes {
+  unsigned multiprocessorCount, sharedCopyEngineCount, sharedDecoderCount, sharedEncoderCount,
+      sharedJpegCount, sharedOfaCount;
+  unsigned gpuInstanceSliceCount, computeInstanceSliceCount;
+  Wide memorySizeMB;
+};
+
 struct EventData {
   Handle device;
   Wide eventType, eventData;
@@ -177,12 +185,17 @@ struct EventData {
   X(DeviceGetMaxPcieLinkWidth, (Handle, unsigned*)) \
   X(DeviceGetPcieReplayCounter, (Handle, unsigned*)) \
   X(DeviceGetNvLinkState, (Handle, unsigned, unsigned*)) \
+  X(DeviceGetNvLinkRemoteDeviceType, (Handle, unsigned, unsigned*)) \
+  X(DeviceGetNvLinkRemotePciInfo_v2, (Handle, unsigned, PciInfo*)) \
   X(DeviceGetComputeRunningProcesses_v3, (Handle, unsigned*, ProcessInfo*)) \
   X(DeviceGetGraphicsRunningProcesses_v3, (Handle, unsigned*, ProcessInfo*)) \
   X(DeviceGetFieldValues, (Handle, int, FieldValue*)) \
   X(DeviceGetMigMode, (Handle, unsigned*, unsigned*)) \
   X(DeviceGetMaxMigDeviceCount, (Handle, unsigned*)) \
   X(DeviceGetMigDeviceHandleByIndex, (Handle, unsigned, Handle*)) \
+  X(DeviceGetAttributes_v2, (Handle, Attributes*)) \
+  X(DeviceGetGpuInstanceId, (Handle, unsigned*)) \
+  X(DeviceGetComputeInstanceId, (Handle, unsigned*)) \
   X(DeviceGetSupportedEventTypes, (Handle, Wide*)) \
   X(DeviceRegisterEvents, (Handle, Wide, EventSet)) \
   X(EventSetCreate, (EventSet*)) \

@@ -4,54 +4,29 @@
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 
-#include <type_traits>
-
 #include "model/sample.h"
+#include "sources/nvidia/test_abi.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
+namespace gputend {
+SAME_STRUCT(nvmlDevice_st, nvml::OpaqueDevice);
+SAME_STRUCT(nvmlEventSet_st, nvml::OpaqueEventSet);
+SAME_STRUCT(nvmlPciInfo_t, nvml::PciInfo);
+SAME_STRUCT(nvmlMemory_t, nvml::Memory);
+SAME_STRUCT(nvmlMemory_v2_t, nvml::MemoryV2);
+SAME_STRUCT(nvmlTemperature_t, nvml::Temperature);
+SAME_STRUCT(nvmlUtilization_t, nvml::Utilization);
+SAME_STRUCT(nvmlProcessInfo_t, nvml::ProcessInfo);
+SAME_STRUCT(nvmlFieldValue_t, nvml::FieldValue);
+SAME_STRUCT(nvmlEventData_t, nvml::EventData);
+SAME_STRUCT(nvmlDeviceAttributes_t, nvml::Attributes);
+SAME_STRUCT(nvmlEccSramErrorStatus_t, nvml::SramStatus);
+SAME_STRUCT(nvmlGpuFabricInfo_t, nvml::FabricInfo);
+}  // namespace gputend
+
 namespace gputend::nvml {
 namespace {
-
-// What one of nvml.h's types is in our declarations.
-template <class T>
-struct Ours {
-  using Type = T;
-};
-template <class T>
-using OursT = Ours<T>::Type;
-
-template <class T>
-  requires(std::is_enum_v<T> && sizeof(T) == sizeof(unsigned))
-struct Ours<T> {
-  using Type = unsigned;
-};
-template <class T>
-struct Ours<T*> {
-  using Type = OursT<T>*;
-};
-template <class R, class... Args>
-struct Ours<R(Args...)> {
-  using Type = OursT<R>(OursT<Args>...);
-};
-
-#define SAME_STRUCT(theirs, ours) \
-  template <>                     \
-  struct Ours<theirs> {           \
-    using Type = ours;            \
-  }
-SAME_STRUCT(nvmlDevice_st, OpaqueDevice);
-SAME_STRUCT(nvmlEventSet_st, OpaqueEventSet);
-SAME_STRUCT(nvmlPciInfo_t, PciInfo);
-SAME_STRUCT(nvmlMemory_t, Memory);
-SAME_STRUCT(nvmlMemory_v2_t, MemoryV2);
-SAME_STRUCT(nvmlTemperature_t, Temperature);
-SAME_STRUCT(nvmlUtilization_t, Utilization);
-SAME_STRUCT(nvmlProcessInfo_t, ProcessInfo);
-SAME_STRUCT(nvmlFieldValue_t, FieldValue);
-SAME_STRUCT(nvmlEventData_t, EventData);
-SAME_STRUCT(nvmlEccSramErrorStatus_t, SramStatus);
-SAME_STRUCT(nvmlGpuFabricInfo_t, FabricInfo);
 
 TEST(NvmlApi, SignaturesAreTheHeaders) {
 #define CHECK(name, parameters) \
@@ -127,6 +102,15 @@ TEST(NvmlApi, StructuresAreTheHeaders) {
   CHECK(nvmlGpuFabricInfo_t, status);
   CHECK(nvmlGpuFabricInfo_t, cliqueId);
   CHECK(nvmlGpuFabricInfo_t, state);
+  CHECK(nvmlDeviceAttributes_t, multiprocessorCount);
+  CHECK(nvmlDeviceAttributes_t, sharedCopyEngineCount);
+  CHECK(nvmlDeviceAttributes_t, sharedDecoderCount);
+  CHECK(nvmlDeviceAttributes_t, sharedEncoderCount);
+  CHECK(nvmlDeviceAttributes_t, sharedJpegCount);
+  CHECK(nvmlDeviceAttributes_t, sharedOfaCount);
+  CHECK(nvmlDeviceAttributes_t, gpuInstanceSliceCount);
+  CHECK(nvmlDeviceAttributes_t, computeInstanceSliceCount);
+  CHECK(nvmlDeviceAttributes_t, memorySizeMB);
   CHECK(nvmlEventData_t, device);
   CHECK(nvmlEventData_t, eventType);
   CHECK(nvmlEventData_t, eventData);

@@ -197,6 +197,8 @@ void read_costly(const Api& api, GpuCalls& gpu, Sample& sample) {
 std::optional<std::vector<Process>> read_processes(const Api& api, GpuCalls& gpu, const Path& host_root) {
   auto running = list_processes(gpu, api.DeviceGetComputeRunningProcesses_v3);
   if (!running) return std::nullopt;
+  std::set<unsigned> computing;
+  for (const auto& process : *running) computing.insert(process.pid);
   if (const auto drawing = list_processes(gpu, api.DeviceGetGraphicsRunningProcesses_v3)) {
     running->insert(running->end(), drawing->begin(), drawing->end());
   }
@@ -215,6 +217,7 @@ std::optional<std::vector<Process>> read_processes(const Api& api, GpuCalls& gpu
         .memory_bytes = process.usedGpuMemory != ULLONG_MAX
                             ? std::optional<std::uint64_t>(process.usedGpuMemory)
                             : std::nullopt,
+        .only_draws = !computing.contains(process.pid),
     });
   }
   return processes;

@@ -8,7 +8,9 @@
 namespace gputend {
 namespace {
 
-struct Machine {
+enum class Wiring : std::uint8_t { kSwitch, kCubeMesh, kPairs, kFullMesh };
+
+struct Model {
   std::string_view name;
   Vendor vendor;
   std::string_view model;
@@ -20,25 +22,63 @@ struct Machine {
   double pcie_generation;
   int links;
   int partitions;
+  Wiring wiring;
+  int gpus_per_switch;
+  int cpus;
 };
 
 // clang-format off
-constexpr auto kMachines = std::to_array<Machine>({
-    {"hgx-h100",   Vendor::kNvidia, "NVIDIA H100 80GB HBM3",    8,  80, 700, 1980, 2619, 5, 18, 0},
-    {"dgx1-v100",  Vendor::kNvidia, "Tesla V100-SXM2-32GB",     8,  32, 300, 1530,  877, 3,  6, 0},
-    {"dgx2-v100",  Vendor::kNvidia, "Tesla V100-SXM3-32GB",    16,  32, 350, 1597,  958, 3,  6, 0},
-    {"pcie-pairs", Vendor::kNvidia, "NVIDIA A100 80GB PCIe",    8,  80, 300, 1410, 1512, 4, 12, 0},
-    {"a100-mig",   Vendor::kNvidia, "NVIDIA A100-SXM4-40GB",    8,  40, 400, 1410, 1215, 4, 12, 7},
-    {"mi300x",     Vendor::kAmd,    "AMD Instinct MI300X OAM",  8, 192, 750, 2100, 1300, 5,  7, 1},
-    {"mi300x-cpx", Vendor::kAmd,    "AMD Instinct MI300X OAM",  8, 192, 750, 2100, 1300, 5,  7, 8},
+constexpr auto kMachines = std::to_array<Model>({
+    {"hgx-h100",   Vendor::kNvidia, "NVIDIA H100 80GB HBM3",    8,  80, 700, 1980, 2619, 5, 18, 0, Wiring::kSwitch,   1, 224},
+    {"dgx1-v100",  Vendor::kNvidia, "Tesla V100-SXM2-32GB",     8,  32, 300, 1530,  877, 3,  6, 0, Wiring::kCubeMesh, 2,  80},
+    {"dgx2-v100",  Vendor::kNvidia, "Tesla V100-SXM3-32GB",    16,  32, 350, 1597,  958, 3,  6, 0, Wiring::kSwitch,   2,  96},
+    {"pcie-pairs", Vendor::kNvidia, "NVIDIA A100 80GB PCIe",    8,  80, 300, 1410, 1512, 4, 12, 0, Wiring::kPairs,    2, 128},
+    {"a100-mig",   Vendor::kNvidia, "NVIDIA A100-SXM4-40GB",    8,  40, 400, 1410, 1215, 4, 12, 7, Wiring::kSwitch,   2, 256},
+    {"mi300x",     Vendor::kAmd,    "AMD Instinct MI300X OAM",  8, 192, 750, 2100, 1300, 5,  7, 1, Wiring::kFullMesh, 1, 208},
+    {"mi300x-cpx", Vendor::kAmd,    "AMD Instinct MI300X OAM",  8, 192, 750, 2100, 1300, 5,  7, 8, Wiring::kFullMesh, 1, 208},
 });
 // clang-format on
 
 constexpr int kBusStep = 0x0e;
 
+PciAddress address_of(int gpu) { return {.bus = static_cast<std::uint8_t>((gpu + 1) * kBusStep)}; }
+
+int links_between(const Model& machine, int a, int b) {
+  constexpr std::array kCubeMesh = {"01122000", "10210200", "12020010", "21200001",
+                                    "20000112", "02001021", "00101202", "00012120"};
+  switch (machine.wiring) {
+    case Wiring::kSwitch:
+      return 0;
+    case Wiring::kCubeMesh:
+      return kCubeMesh.at(static_cast<std::size_t>(a))[b] - '0';
+    case Wiring::kPairs:
+      return a != b && a / 2 == b / 2 ? machine.links : 0;
+    case Wiring::kFullMesh:
+      return a != b ? 1 : 0;
+  }
+  return 0;
+}
+
+// Two sockets with two threads a core, and a NIC on each PCIe switch.
+Machine surroundings(const Model& machine) {
+  Machine around;
+  for (int cpu = 0; cpu < machine.cpus; ++cpu) around.nodes[(4 * cpu / machine.cpus) % 2].insert(cpu);
+  for (int gpu = 0; gpu < machine.gpus; ++gpu) {
+    const auto number = std::to_string(gpu / machine.gpus_per_switch);
+    const Seat seat{.numa = 2 * gpu / machine.gpus, .host_bridge = number, .switches = {number}};
+    auto pci = address_of(gpu);
+    around.seats[pci] = seat;
+    if (gpu % machine.gpus_per_switch != 0) continue;
+    ++pci.bus;
+    around.seats[pci] = seat;
+    around.nics[pci] = "mlx5_" + number;
+  }
+  return around;
+}
+
 class SimulatedDevice final : public Device {
  public:
-  SimulatedDevice(const Machine& machine, PciAddress pci)
+  SimulatedDevice(const Model& machine, PciAddress pci)
       : machine_(machine), pci_(pci), number_((pci.bus / kBusStep) - 1) {}
 
   std::variant<Sample, Unread> sample(bool /*thorough*/) override {
@@ -107,13 +147,22 @@ class SimulatedDevice final : public Device {
       identity.partitions.push_back({
           .id = nvidia ? fmt::format("MIG-5130000{}{}", part, tail.substr(8)) : amd_id,
           .memory_bytes = (machine_.memory_gib << 30U) / (machine_.partitions == 1 ? 1 : 8),
+          .profile = nvidia ? "1g.5gb" : "",
+          .gpu_instance = nvidia ? std::optional(7 + part) : std::nullopt,
       });
+    }
+    if (machine_.partitions > 1) identity.partition_mode = nvidia ? "mig" : "cpx_nps4";
+    if (machine_.partitions == 1) identity.partition_mode = "spx_nps1";
+    if (machine_.wiring == Wiring::kSwitch) identity.switch_links = machine_.links;
+    for (int other = 0; other < machine_.gpus; ++other) {
+      if (const int links = links_between(machine_, number_, other); links > 0)
+        identity.linked.push_back({.pci = address_of(other), .links = links});
     }
     return identity;
   }
 
  private:
-  const Machine& machine_;
+  const Model& machine_;
   PciAddress pci_;
   int number_;
   double joules_ = 0;
@@ -122,12 +171,11 @@ class SimulatedDevice final : public Device {
 
 class SimulatedDriver final : public Driver {
  public:
-  explicit SimulatedDriver(const Machine& machine) : machine_(machine) {}
+  explicit SimulatedDriver(const Model& machine) : machine_(machine) {}
 
   std::variant<Listed, Unavailable> list() override {
     Listed listed{.driver = {.version = "simulated"}};
-    for (int gpu = 1; gpu <= machine_.gpus; ++gpu)
-      listed.gpus.push_back({.bus = static_cast<std::uint8_t>(gpu * kBusStep)});
+    for (int gpu = 0; gpu < machine_.gpus; ++gpu) listed.gpus.push_back(address_of(gpu));
     return listed;
   }
 
@@ -136,17 +184,19 @@ class SimulatedDriver final : public Driver {
   }
 
  private:
-  const Machine& machine_;
+  const Model& machine_;
 };
 
 }  // namespace
 
 Result<Simulation> simulate(std::string_view machine) {
-  const auto* const found = std::ranges::find(kMachines, lower(machine), &Machine::name);
+  const auto* const found = std::ranges::find(kMachines, lower(machine), &Model::name);
   if (found == kMachines.end()) {
     return fail("cannot simulate \"{}\": the machines are {}", machine, join(simulated_machines(), ", "));
   }
-  return Simulation{.vendor = found->vendor, .driver = std::make_unique<SimulatedDriver>(*found)};
+  return Simulation{.vendor = found->vendor,
+                    .driver = std::make_unique<SimulatedDriver>(*found),
+                    .machine = surroundings(*found)};
 }
 
 std::vector<std::string> simulated_machines() {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/result.h"
+#include "model/machine.h"
 #include "sources/driver.h"
 
 namespace gputend {
@@ -13,6 +13,7 @@ namespace gputend {
 struct Simulation {
   Vendor vendor;
   std::unique_ptr<Driver> driver;
+  Machine machine;
 };
 
 // A healthy node with moving, plausible readings, for trying gputend out. It shares no code with the real

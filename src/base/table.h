@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace gputend::cli {
+namespace gputend {
 
 using Table = std::vector<std::vector<std::string>>;
 
@@ -13,4 +13,4 @@ std::string align(const Table& rows);
 // The first row is the heading.
 std::string markdown(const Table& rows);
 
-}  // namespace gputend::cli
+}  // namespace gputend

@@ -1,4 +1,4 @@
-#include "cli/table.h"
+#include "base/table.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-namespace gputend::cli {
+namespace gputend {
 
 std::string align(const Table& rows) {
   std::vector<std::size_t> widths;
@@ -34,4 +34,4 @@ std::string markdown(const Table& rows) {
   return text;
 }
 
-}  // namespace gputend::cli
+}  // namespace gputend

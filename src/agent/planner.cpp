@@ -1,0 +1,68 @@
+#include "agent/planner.h"
+
+#include "agent/announce.h"
+#include "placement/connect.h"
+#include "placement/pools.h"
+#include "sources/machine/nccl_xml.h"
+
+namespace gputend {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A cloud's daemon may write its file after we start, and a NIC gets its name when its driver loads.
+constexpr auto kStampInterval = 2s;
+constexpr auto kSurveyInterval = 5min;
+
+template <class T>
+void renew(std::shared_ptr<const T>& shared, T value) {
+  if (*shared != value) shared = std::make_shared<const T>(std::move(value));
+}
+
+}  // namespace
+
+void Planner::configure(PlacementSettings settings) {
+  settings_ = std::move(settings);
+  next_survey_ = {};
+}
+
+bool Planner::survey_if_due(const Snapshot& snapshot) {
+  const auto& host_root = surroundings_.host_root;
+  const auto nccl_file = settings_.nccl_topology_file.value_or(kCloudNcclFile);
+  const auto now = snapshot.taken;
+  bool due = now >= next_survey_ || !std::ranges::equal(snapshot.gpus, surveyed_, {},
+                                                        [](const GpuState& gpu) { return gpu.identity.pci; });
+  if (host_root && now >= next_stamp_) {
+    next_stamp_ = now + kStampInterval;
+    const auto stamp = nccl_file_stamp(*host_root, nccl_file);
+    due = std::exchange(nccl_stamp_, stamp) != stamp || due;
+  }
+  if (!due) return false;
+
+  next_survey_ = now + kSurveyInterval;
+  surveyed_.clear();
+  for (const auto& gpu : snapshot.gpus) surveyed_.push_back(gpu.identity.pci);
+  auto machine = surroundings_.survey(surveyed_);
+  // A GPU that has left the bus keeps its seat, or its groups would change under its neighbours.
+  for (const auto pci : surveyed_) {
+    if (!pci.shown().empty()) machine.seats.try_emplace(pci, machine_.seats[pci]);
+  }
+  if (host_root) overlay_nccl_file(machine, *host_root, nccl_file);
+  machine_ = std::move(machine);
+  return true;
+}
+
+bool Planner::complete(Snapshot& next, const Snapshot& previous) {
+  const bool surveyed = survey_if_due(next);
+  for (auto& gpu : next.gpus) gpu.identity.numa = placement::numa_of(gpu.identity, machine_);
+  next.topology = previous.topology;
+  next.offering = previous.offering;
+  const bool differ = verdicts_differ(previous, next);
+  if (surveyed || differ) {
+    renew(next.topology, placement::connect(next.gpus, machine_));
+    renew(next.offering, placement::make_offering(settings_, next.gpus, *next.topology));
+  }
+  return differ || next.topology != previous.topology || next.offering != previous.offering;
+}
+
+}  // namespace gputend

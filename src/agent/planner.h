@@ -1,0 +1,36 @@
+#pragma once
+
+#include "model/snapshot.h"
+#include "sources/machine/survey.h"
+
+namespace gputend {
+
+struct Surroundings {
+  Survey survey;
+  std::optional<Path> host_root;  // below which to look for an NCCL topology file
+};
+
+// Keeps the topology and the offering up to date. Both are made again only when something has changed.
+class Planner {
+ public:
+  Planner(Surroundings surroundings, PlacementSettings settings)
+      : surroundings_(std::move(surroundings)), settings_(std::move(settings)) {}
+
+  void configure(PlacementSettings settings);
+
+  // Adds both to `next`. True if it differs from `previous` in more than readings.
+  bool complete(Snapshot& next, const Snapshot& previous);
+
+ private:
+  bool survey_if_due(const Snapshot& snapshot);
+
+  Surroundings surroundings_;
+  PlacementSettings settings_;
+  Machine machine_;
+  std::vector<PciAddress> surveyed_;
+  std::string nccl_stamp_;
+  Instant next_stamp_;
+  Instant next_survey_;
+};
+
+}  // namespace gputend

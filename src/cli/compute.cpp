@@ -1,0 +1,94 @@
+#include "cli/compute.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <thread>
+
+#include "base/process.h"
+#include "cli/ask.h"
+#include "cli/commands.h"
+#include "sources/nvidia/vector_addition.h"
+
+namespace gputend::cli {
+namespace {
+
+using doctor::Finding;
+using enum doctor::Level;
+
+std::string why_not_free(const Json& gpu, const Result<Workloads>& held) {
+  if (gpu.at("health") == "unhealthy") return "it is withdrawn";
+  if (!gpu.at("workloads").empty() || (held && held->contains(gpu.at("index").get<int>())))
+    return "a pod holds it";
+  for (const auto& process : gpu.at("processes")) {
+    if (process.at("computes") == true) return fmt::format("process {} is using it", dump(process.at("pid")));
+  }
+  if (gpu.at("partition_mode") == "mig" && gpu.at("partitions").empty()) return "it has no MIG device";
+  return "";
+}
+
+class Trial {
+ public:
+  Trial(const NodeOptions& node, std::string name, const std::string& uuid)
+      : name_(std::move(name)), output_(::memfd_create("output", MFD_CLOEXEC)), child_(start(node, uuid)) {}
+
+  Finding await(Instant deadline, Duration allowed) {
+    if (!child_) return {"compute", kProblem, name_ + ": " + child_.error().message, "try again"};
+    std::optional<ChildProcess::Ending> ending;
+    while (!(ending = child_->reap()) && Clock::now() < deadline) std::this_thread::sleep_for(Duration(10));
+    if (ending && ending->success) return {"compute", kOk, name_ + " added two vectors correctly"};
+    const auto said = read_file(fmt::format("/proc/self/fd/{}", output_.get())).value_or("");
+    auto cause = ending ? "the test " + ending->description : "no result within " + format_duration(allowed);
+    if (ending && !trim(said).empty()) cause = trim(said);
+    return {"compute", kProblem, name_ + ": " + cause,
+            contains(cause, "libcuda") || contains(cause, "cuInit")
+                ? "install the driver's CUDA library, load nvidia-uvm and, with NVSwitch, start the Fabric "
+                  "Manager"
+                : "withdraw it with `gputend cordon`, look at `gputend events`, and reset or replace it"};
+  }
+
+ private:
+  Result<ChildProcess> start(const NodeOptions& node, const std::string& uuid) const {
+    auto command = node.own_command;
+    command.insert(command.end(), {"add-vectors", uuid});
+    if (!node.driver_root.empty()) command.insert(command.end(), {"--driver-root", node.driver_root});
+    return ChildProcess::spawn("/proc/self/exe", command, {{STDOUT_FILENO, output_.get()}});
+  }
+
+  std::string name_;
+  Fd output_;
+  Result<ChildProcess> child_;
+};
+
+}  // namespace
+
+void check_compute(const NodeOptions& node, const Json& status, const Result<Workloads>& held,
+                   Duration deadline, doctor::Findings& findings) {
+  const auto before = findings.size();
+  std::vector<Trial> trials;
+  for (const auto& gpu : status.at("gpus")) {
+    if (gpu.at("vendor") != "nvidia" || status.at("origin") != "hardware") continue;
+    const auto name = "GPU " + dump(gpu.at("index"));
+    if (const auto cause = why_not_free(gpu, held); !cause.empty()) {
+      findings.push_back({"compute", kNote, fmt::format("{} was not tested: {}", name, cause)});
+      continue;
+    }
+    if (gpu.at("partitions").empty()) trials.emplace_back(node, name, gpu.at("uuid"));
+    for (const auto& partition : gpu.at("partitions")) {
+      const auto id = partition.at("id").get<std::string>();
+      trials.emplace_back(node, fmt::format("{} ({})", name, id), id);
+    }
+  }
+  const auto end = Clock::now() + deadline;
+  for (auto& trial : trials) findings.push_back(trial.await(end, deadline));
+  if (findings.size() == before)
+    findings.push_back({"compute", kNote, "nothing was tested: there is no real NVIDIA GPU"});
+}
+
+Result<int> add_vectors(const NodeOptions& node, const std::string& uuid) {
+  const auto added = gputend::add_vectors(node.driver_roots(), uuid);
+  if (!added) GPUTEND_TRY(print(added.error().message));
+  ::_exit(added ? 0 : 1);  // The driver's own clean-up can hang.
+}
+
+}  // namespace gputend::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/time.h"
+#include "cli/options.h"
+#include "doctor/checks.h"
+
+namespace gputend::cli {
+
+// Adds two vectors on each NVIDIA GPU of the status that is neither withdrawn, held nor computing. Each runs
+// in a child process, which is given up on at the deadline.
+void check_compute(const NodeOptions& node, const Json& status, const Result<Workloads>& held,
+                   Duration deadline, doctor::Findings& findings);
+
+}  // namespace gputend::cli

@@ -1,0 +1,191 @@
+#include "base/environment.h"
+#include "config/sections.h"
+
+// The configuration file and the environment of NVIDIA's device plugin.
+namespace gputend {
+namespace {
+
+using Reader = std::function<void(const Value&)>;
+
+// Settings that have no meaning here: we wait for a driver, find our own paths and need no toolkit.
+void ignore(const Value& /*value*/) {}
+
+Reader unsupported(const std::string& what) {
+  return [what](const Value& value) {
+    if (!value.is_empty()) value.object(fmt::format("{} is not supported", what));
+  };
+}
+
+// A flag, by its key in the file and by its variable.
+struct Flag {
+  bool of_plugin;  // under flags.plugin
+  const char* key;
+  const char* variable;
+  Reader read;
+};
+
+std::vector<Flag> flags_of(Config& config) {
+  auto& kubernetes = config.kubernetes;
+  const auto feature = [&](const std::string& name) {
+    return [&kubernetes, name](const Value& value) {
+      kubernetes.nvidia_features.erase(name);
+      if (value.boolean()) kubernetes.nvidia_features.insert(name);
+    };
+  };
+  const auto only = [](const std::string& supported) {
+    return [supported](const Value& value) {
+      if (lower(value.text()) != supported) value.reject(supported + ", since no other is supported");
+    };
+  };
+  return {
+      {false, "migStrategy", "MIG_STRATEGY",
+       [&](const Value& value) { config.placement.mig_strategy = value.choice<MigStrategy>(); }},
+      {false, "nvidiaDriverRoot", "NVIDIA_DRIVER_ROOT",
+       [&](const Value& value) { config.driver_root = value.absolute_path(); }},
+      {false, "failOnInitError", "FAIL_ON_INIT_ERROR", [](const Value& value) { value.boolean(); }},
+      {false, "nvidiaDevRoot", "NVIDIA_DEV_ROOT", ignore},
+      {false, "mpsRoot", "MPS_ROOT", ignore},
+      {false, "useNodeFeatureAPI", "USE_NODE_FEATURE_API", ignore},
+      {false, "deviceDiscoveryStrategy", "DEVICE_DISCOVERY_STRATEGY",
+       [](const Value& value) {
+         if (lower(value.text()) != "auto" && lower(value.text()) != "nvml")
+           value.reject("auto or nvml, since no other is supported");
+       }},
+      {false, "gdsEnabled", "GDS_ENABLED", feature("NVIDIA_GDS")},
+      {false, "mofedEnabled", "MOFED_ENABLED", feature("NVIDIA_MOFED")},
+      {false, "gdrcopyEnabled", "GDRCOPY_ENABLED", feature("NVIDIA_GDRCOPY")},
+      {true, "passDeviceSpecs", "PASS_DEVICE_SPECS",
+       [&](const Value& value) { kubernetes.pass_device_specs = value.boolean(); }},
+      {true, "deviceListStrategy", "DEVICE_LIST_STRATEGY",
+       [&](const Value& value) { read_strategies(value, kubernetes); }},
+      {true, "deviceIDStrategy", "DEVICE_ID_STRATEGY", only("uuid")},
+      {true, "cdiAnnotationPrefix", "CDI_ANNOTATION_PREFIX", only("cdi.k8s.io/")},
+      {true, "nvidiaCTKPath", "NVIDIA_CTK_PATH", ignore},
+      {true, "containerDriverRoot", "CONTAINER_DRIVER_ROOT", ignore},
+      {true, "sharedDevicesAllocationPolicy", "SHARED_DEVICES_ALLOCATION_POLICY",
+       [&](const Value& value) { config.placement.replica_policy = value.choice<ReplicaPolicy>(); }},
+  };
+}
+
+void read_flags(const Value& section, Config& config) {
+  std::vector<Value::Key> common = {{"gfd", ignore}};
+  std::vector<Value::Key> plugin;
+  for (const auto& flag : flags_of(config))
+    (flag.of_plugin ? plugin : common).push_back({flag.key, flag.read});
+  common.push_back({"plugin", [&](const Value& value) { value.keys(plugin); }});
+  section.keys(common);
+}
+
+std::string read_name(const Value& value) {
+  return read_resource_name(contains(value.text(), "/") ? value : value.with("nvidia.com/" + value.text()));
+}
+
+void read_devices(const Value& value, Slicing& slicing) {
+  if (value.is_list()) {
+    for (const auto& item : value.items()) slicing.devices.push_back(read_gpu_name(item));
+    if (slicing.devices.empty()) value.reject("all, a number, or a list of indices or UUIDs");
+  } else if (lower(value.text()) != "all") {
+    slicing.first = read_replicas(value, 1);
+  }
+}
+
+void read_time_slicing(const Value& section, PlacementSettings& settings) {
+  bool rename = false;
+  bool one_per_container = false;
+  std::vector<Slicing> all;
+  const auto read_entry = [&](const Value& entry) {
+    Slicing slicing;
+    entry.keys({{"name", [&](const Value& value) { slicing.resource = read_name(value); }},
+                {"rename", [&](const Value& value) { slicing.renamed = read_name(value); }},
+                {"devices", [&](const Value& value) { read_devices(value, slicing); }},
+                {"replicas", [&](const Value& value) { slicing.replicas = read_replicas(value, 2); }}});
+    if (slicing.resource.empty() || slicing.replicas == 1) entry.reject("given a name and replicas");
+    if (std::ranges::count(all, slicing.resource, &Slicing::resource) > 0)
+      entry.object(slicing.resource + " is shared twice");
+    all.push_back(std::move(slicing));
+  };
+  section.keys(
+      {{"renameByDefault", [&](const Value& value) { rename = value.boolean(); }},
+       {"failRequestsGreaterThanOne", [&](const Value& value) { one_per_container = value.boolean(); }},
+       {"resources", [&](const Value& list) {
+          if (!list.is_null()) std::ranges::for_each(list.items(), read_entry);
+        }}});
+  for (auto& slicing : all) {
+    if (rename && slicing.renamed.empty()) slicing.renamed = slicing.resource + ".shared";
+    slicing.one_per_container = one_per_container;
+  }
+  settings.slicing = std::move(all);
+}
+
+void read_model_names(const Value& list, PlacementSettings& settings) {
+  for (const auto& entry : list.is_null() ? std::vector<Value>() : list.items()) {
+    PoolSettings pool{.match = {.vendors = {Vendor::kNvidia}}};
+    entry.keys({{"name", [&](const Value& value) { pool.resource = read_name(value); }},
+                {"pattern", [&](const Value& value) { pool.match.models = {"*" + value.text() + "*"}; }}});
+    if (pool.resource.empty() || pool.match.models.empty()) entry.reject("given a pattern and a name");
+    settings.pools.push_back(std::move(pool));
+  }
+}
+
+void set_xids(const Value& list, Health severity, HealthPolicy& policy) {
+  const auto text = lower(list.text());
+  for (const auto word : split(text, ',')) {
+    if (const auto code = parse_integer<std::uint16_t>(word)) {
+      policy.xids[*code] = severity;
+    } else if (severity == Health::kHealthy && (word == "all" || word == "xids")) {
+      policy.mode = HealthMode::kObserve;
+    } else {
+      list.reject(severity == Health::kHealthy ? "all, xids, or a list of Xids" : "a list of Xids");
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Value::Key> nvidia_plugin_keys(Config& config) {
+  auto& settings = config.placement;
+  return {
+      {"version",
+       [](const Value& value) {
+         if (lower(value.text()) != "v1") value.reject("v1");
+       }},
+      {"flags", [&](const Value& value) { read_flags(value, config); }},
+      {"sharing",
+       [&](const Value& section) {
+         section.keys({{"timeSlicing", [&](const Value& value) { read_time_slicing(value, settings); }},
+                       {"mps", unsupported("sharing.mps: MPS")}});
+       }},
+      {"resources",
+       [&](const Value& section) {
+         section.keys({{"gpus", [&](const Value& value) { read_model_names(value, settings); }},
+                       {"mig", unsupported("resources.mig: naming MIG devices by pattern")}});
+       }},
+      {"imex", unsupported("imex: passing IMEX channels")},
+  };
+}
+
+Result<> apply_nvidia_environment(Config& config) {
+  auto flags = flags_of(config);
+  const auto add = [&](const char* variable, Reader read) {
+    flags.push_back({false, "", variable, std::move(read)});
+  };
+  add("IMEX_CHANNEL_IDS", unsupported("IMEX_CHANNEL_IDS: passing IMEX channels"));
+  add("DP_DISABLE_HEALTHCHECKS",
+      [&](const Value& value) { set_xids(value, Health::kHealthy, config.health); });
+  add("DP_ENABLE_HEALTHCHECKS",
+      [&](const Value& value) { set_xids(value, Health::kUnhealthy, config.health); });
+  add("KUBELET_SOCKET", [&](const Value& value) {
+    config.kubernetes.device_plugin_dir = Path(value.absolute_path()).parent_path();
+  });
+  try {
+    for (const auto& flag : flags) {
+      if (const auto text = environment(flag.variable); !text.empty())
+        flag.read(Value(YAML::Node(text), flag.variable, {}));
+    }
+  } catch (const YAML::Exception& error) {
+    return fail("in the environment: {}", error.msg);
+  }
+  return {};
+}
+
+}  // namespace gputend

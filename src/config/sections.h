@@ -1,0 +1,19 @@
+#pragma once
+
+#include "config/config.h"
+#include "config/yaml_reader.h"
+
+// The parts of the file that have a source file of their own. Each gives its top-level keys.
+namespace gputend {
+
+std::vector<Value::Key> placement_keys(PlacementSettings& settings);
+
+// The keys of NVIDIA's plugin's file, which ours takes too.
+std::vector<Value::Key> nvidia_plugin_keys(Config& config);
+
+std::string read_resource_name(const Value& value);
+std::string read_gpu_name(const Value& value);
+int read_replicas(const Value& value, int least);
+void read_strategies(const Value& list, KubernetesSettings& settings);
+
+}  // namespace gputend

@@ -1,0 +1,171 @@
+#include "doctor/checks.h"
+
+namespace gputend::doctor {
+namespace {
+
+using enum Level;
+
+std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : dump(value); }
+
+std::string driver_fix(const std::string& vendor, const std::string& cause) {
+  if (contains(cause, "detached")) return "run `gputend attach`";
+  if (contains(cause, "mismatch"))
+    return "reboot, so that the kernel module and the library are of one version";
+  if (contains(cause, "permission")) return "run as root and, in a container, privileged";
+  if (vendor == "amd") return "load the amdgpu module; `dmesg` says why it did not start";
+  return "install or load NVIDIA's driver, or name its place with --driver-root";
+}
+
+void check_driver(const Json& driver, bool no_gpus, Findings& findings) {
+  const auto vendor = text_of(driver.at("vendor"));
+  if (const auto& cause = driver.at("unavailable_because"); !cause.is_null()) {
+    if (driver.at("expected") == true || no_gpus)
+      findings.push_back(
+          {"driver", kProblem, vendor + ": " + text_of(cause), driver_fix(vendor, text_of(cause))});
+  } else if (!driver.at("warning").is_null()) {
+    findings.push_back(
+        {"driver", kNote, vendor + ": " + text_of(driver.at("warning")), "see `gputend status`"});
+  } else if (vendor != "other") {
+    const auto& version = driver.at("version");
+    findings.push_back(
+        {"driver", kOk, vendor + (version.is_null() ? "" : " " + text_of(version)) + " answers"});
+  }
+}
+
+void check_faults(const std::string& owner, const Json& faults, Findings& findings) {
+  for (const auto& fault : faults) {
+    auto fix = text_of(fault.at("advice"));
+    if (fault.at("rule") == "cordoned") fix = "`gputend uncordon` returns it";
+    if (fault.at("injected") == true) fix = "end the drill with `gputend clear`";
+    findings.push_back(
+        {"health", fault.at("severity") == "unhealthy" ? kProblem : kNote,
+         fmt::format("{}: {}: {}", owner, text_of(fault.at("rule")), text_of(fault.at("detail"))), fix});
+  }
+}
+
+// The settings of whichever runtime is installed: in lower case, without comments, spaces or quotes.
+std::map<std::string, std::string> runtime_settings(const Path& host_root) {
+  const std::map<std::string, std::vector<std::string>> places = {
+      {"containerd",
+       {"etc/containerd/config.toml", "etc/containerd/conf.d",
+        "var/lib/rancher/k3s/agent/etc/containerd/config.toml",
+        "var/lib/rancher/rke2/agent/etc/containerd/config.toml"}},
+      {"CRI-O", {"etc/crio/crio.conf", "etc/crio/crio.conf.d"}}};
+  std::map<std::string, std::string> found;
+  for (const auto& [runtime, paths] : places) {
+    std::vector<Path> files;
+    for (const auto& path : paths) {
+      files.push_back(host_root / path);
+      for (const auto& name : list_names(host_root / path)) files.push_back(host_root / path / name);
+    }
+    for (const auto& file : files) {
+      const auto text = lower(read_text_file(file).value_or(""));
+      for (const auto line : split(text, '\n')) {
+        auto& kept = found[runtime];
+        std::ranges::copy_if(line.substr(0, line.find('#')), std::back_inserter(kept),
+                             [](char letter) { return !contains(" \t\"'", {&letter, 1}); });
+        kept += '\n';
+      }
+    }
+  }
+  return found;
+}
+
+Finding check_cdi(const std::string& runtime, const std::string& settings) {
+  // It is on by default in CRI-O, and from containerd 2, whose files are of version 3.
+  const bool by_default = runtime != "containerd" || contains(settings, "version=3");
+  if (contains(settings, "enable_cdi=true") || (by_default && !contains(settings, "enable_cdi=false")))
+    return {"runtime", kOk, runtime + " has CDI on"};
+  return {"runtime", contains(settings, "enable_cdi=false") ? kProblem : kNote,
+          runtime + " is not told to use CDI; without it, pods start with no GPU and no error",
+          "use containerd 1.7.2 or later, and before 2.0 set `enable_cdi = true` in its CRI section"};
+}
+
+Finding check_nvidia_runtime(const std::string& runtime, const std::string& settings) {
+  const auto fix =
+      fmt::format("run `nvidia-ctk runtime configure --runtime={} --set-as-default` and restart {}",
+                  runtime == "containerd" ? "containerd" : "crio", runtime);
+  if (contains(settings, "default_runtime_name=nvidia") || contains(settings, "default_runtime=nvidia"))
+    return {"runtime", kOk, runtime + " runs containers with NVIDIA's runtime"};
+  if (contains(settings, "runtimes.nvidia")) {
+    return {"runtime", kNote, fmt::format("NVIDIA's runtime is not the default of {}", runtime),
+            "give GPU pods `runtimeClassName: nvidia`, or " + fix};
+  }
+  return {"runtime", kProblem, runtime + " has no NVIDIA runtime, so pods would get no driver libraries",
+          "install NVIDIA's container toolkit and " + fix +
+              "; or set kubernetes.device_list_strategy to cdi-cri"};
+}
+
+}  // namespace
+
+void check_gpus(const Json& status, Findings& findings) {
+  const auto& gpus = status.at("gpus");
+  if (status.at("origin") != "hardware")
+    findings.push_back({"driver", kNote, "these GPUs are " + upper(text_of(status.at("origin")))});
+  for (const auto& driver : status.at("drivers")) check_driver(driver, gpus.empty(), findings);
+  const auto before = findings.size();
+  check_faults("the node", status.at("faults"), findings);
+  for (const auto& gpu : gpus) check_faults("GPU " + text_of(gpu.at("index")), gpu.at("faults"), findings);
+  if (findings.size() == before && !gpus.empty())
+    findings.push_back(
+        {"health", status.at("outcome") == "usable" ? kOk : kNote, text_of(status.at("summary"))});
+  for (const auto& problem : status.at("problems")) {
+    const auto part = text_of(problem.at("part"));
+    if (part == "nccl_topology_file") continue;
+    findings.push_back({"agent", kProblem, part + ": " + text_of(problem.at("message")),
+                        part == "pools" || part == "config"
+                            ? "correct the configuration file; the agent reads it again"
+                            : "remove the cause; the agent's log has its history"});
+  }
+}
+
+void check_nccl_file(const Json& topology, const Path& host_root, Findings& findings) {
+  const auto& file = topology.at("nccl_file");
+  const auto gpus = topology.at("gpus").size();
+  if (file.is_null()) {
+    const bool virtual_machine =
+        contains(read_file(host_root / "proc/cpuinfo", 8 * kMebibyte).value_or(""), " hypervisor");
+    if (virtual_machine && gpus > 1 && topology.at("pcie_switches").empty() &&
+        topology.at("origin") == "hardware") {
+      findings.push_back({"nccl", kNote,
+                          "this is a virtual machine with a flat PCI tree, and it has no NCCL topology file",
+                          "if the cloud publishes one for this machine type, name it in nccl_topology_file"});
+    } else {
+      findings.push_back({"nccl", kOk, "there is no NCCL topology file, and no sign that one is needed"});
+    }
+  } else if (!file.at("problem").is_null()) {
+    findings.push_back({"nccl", kProblem, text_of(file.at("problem")),
+                        "restore the cloud's file, or set nccl_topology_file to another or to off"});
+  } else {
+    const auto placed = file.at("gpus_placed").get<std::size_t>();
+    findings.push_back(
+        {"nccl", placed < gpus ? kProblem : kOk,
+         fmt::format("{} places {} of {}", text_of(file.at("path")), placed, count_of(gpus, "GPU")),
+         placed < gpus ? "use the file for this machine type: its bus ids must be those of `gputend topo`"
+                       : ""});
+  }
+}
+
+void check_runtime(const Json& status, const Path& host_root, const KubernetesSettings& settings,
+                   Findings& findings) {
+  const auto is_nvidia = [](const Json& gpu) { return gpu.at("vendor") == "nvidia"; };
+  if (status.at("origin") != "hardware" || std::ranges::none_of(status.at("gpus"), is_nvidia)) {
+    findings.push_back({"runtime", kOk, "these GPUs need nothing of the container runtime"});
+    return;
+  }
+  const auto runtimes = runtime_settings(host_root);
+  if (runtimes.empty()) {
+    findings.push_back(
+        {"runtime", kNote, "no configuration of containerd or CRI-O was found",
+         "in a container, mount the host's /etc below --host-root; by default neither has NVIDIA's runtime"});
+  }
+  for (const auto& [runtime, text] : runtimes)
+    findings.push_back(settings.uses_cdi() ? check_cdi(runtime, text) : check_nvidia_runtime(runtime, text));
+  if (const auto spec = Path(settings.cdi_dir) / kCdiFile; settings.uses_cdi() && !present(spec)) {
+    findings.push_back(
+        {"runtime", kProblem, spec.string() + " is missing",
+         "start `gputend serve --kubernetes`, which writes it, with that directory mounted from the host"});
+  }
+}
+
+}  // namespace gputend::doctor

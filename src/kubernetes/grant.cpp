@@ -1,0 +1,111 @@
+#include "kubernetes/grant.h"
+
+#include <algorithm>
+
+#include "placement/explain.h"
+
+namespace gputend::kubernetes {
+namespace {
+
+using enum DeviceListStrategy;
+
+struct Devices {
+  std::vector<std::string> names;
+  std::vector<HostFile> nodes;
+};
+
+void tell_nvidia_runtime(Grant& grant, Devices devices, const KubernetesSettings& settings) {
+  constexpr const char* kVariable = "NVIDIA_VISIBLE_DEVICES";
+  constexpr const char* kMountPoint = "/var/run/nvidia-container-devices";
+  auto& [ids, nodes] = devices;
+  const auto& strategies = settings.device_list_strategy;
+  if (strategies.contains(kEnvvar)) grant.environment[kVariable] = join(ids, ",");
+  if (strategies.contains(kVolumeMounts)) {
+    grant.environment[kVariable] = kMountPoint;
+    for (const auto& id : ids)
+      grant.mounts.push_back({.path = fmt::format("{}/{}", kMountPoint, id), .host_path = "/dev/null"});
+  }
+  // With CDI alone, the spec has the device nodes, and CUDA images must not keep their default of "all".
+  const bool only_cdi = grant.environment.empty();
+  if (only_cdi) grant.environment[kVariable] = "void";
+  if (!only_cdi && settings.pass_device_specs) grant.device_nodes = std::move(nodes);
+  for (const auto& feature : settings.nvidia_features) grant.environment[feature] = "enabled";
+
+  std::vector<std::string> names(ids.size());
+  std::ranges::transform(ids, names.begin(),
+                         [](const auto& id) { return fmt::format("{}={}", kCdiKind, id); });
+  if (strategies.contains(kCdiCri)) grant.cdi_devices = names;
+  if (strategies.contains(kCdiAnnotations))
+    grant.annotations["cdi.k8s.io/nvidia-device-plugin_gputend"] = join(names, ",");
+}
+
+Result<std::set<Part>> admit(const Snapshot& snapshot, const Resource* resource,
+                             const std::set<std::string>& ids) {
+  std::set<Part> parts;
+  std::set<int> gpus;
+  for (const auto& id : ids) {
+    const auto* const offer = resource != nullptr ? resource->find(id) : nullptr;
+    if (offer == nullptr) return fail("gputend has no device \"{}\"", id);
+    if (!snapshot.usable(*offer))
+      return fail("gputend has just withdrawn {} ({})", placement::name_gpus(offer->gpus()), id);
+    if (resource->one_per_container && ids.size() > 1 && contains(id, kReplicaMark)) {
+      return fail("gputend gives a container one {} at most, since failRequestsGreaterThanOne is set",
+                  resource->name);
+    }
+    parts.insert(offer->parts.begin(), offer->parts.end());
+    gpus.merge(offer->gpus());
+  }
+  if (!gpus.empty() && resource->rule == PoolRule::kRequire && !placement::is_legal(*resource, gpus)) {
+    return fail("gputend refuses {}: they break {}", placement::name_gpus(gpus),
+                placement::name_rule(*resource));
+  }
+  return parts;
+}
+
+}  // namespace
+
+Result<Grant> grant(const Snapshot& snapshot, const std::string& resource_name,
+                    const std::set<std::string>& ids, const KubernetesSettings& settings) {
+  const auto parts = admit(snapshot, snapshot.offering->find(resource_name), ids);
+  GPUTEND_TRY(parts);
+  Devices for_runtime;  // NVIDIA's
+  Devices others;
+  bool runs_nccl = false;
+  for (const auto& part : *parts) {
+    const auto& gpu = snapshot.gpu(part.gpu)->identity;
+    auto& [names, nodes] =
+        gpu.vendor == Vendor::kNvidia && snapshot.origin == Origin::kHardware ? for_runtime : others;
+    names.push_back(part.partition.empty() ? gpu.id() : part.partition);
+    for (const auto& node : device_nodes(gpu, part.partition)) {
+      if (std::ranges::count(nodes, node) == 0) nodes.push_back(node);
+    }
+    runs_nccl = runs_nccl || gpu.vendor != Vendor::kOther;
+  }
+
+  Grant grant;
+  if (!for_runtime.names.empty()) tell_nvidia_runtime(grant, std::move(for_runtime), settings);
+  grant.device_nodes.insert(grant.device_nodes.end(), others.nodes.begin(), others.nodes.end());
+  // No runtime could find these GPUs, so none is asked to.
+  if (snapshot.origin != Origin::kHardware)
+    grant.environment["GPUTEND_SIMULATED_DEVICES"] = join(others.names, ",");
+  if (runs_nccl && !snapshot.topology->nccl.text.empty() && present(nccl_copy(settings))) {
+    // At a path of our own, which cannot clash with a pod that mounts the cloud's file itself.
+    constexpr const char* kInContainer = "/etc/gputend-nccl-topology.xml";
+    grant.mounts.push_back({.path = kInContainer, .host_path = nccl_copy(settings)});
+    grant.environment["NCCL_TOPO_FILE"] = kInContainer;
+  }
+  return grant;
+}
+
+Path nccl_copy(const KubernetesSettings& settings) {
+  return Path(settings.device_plugin_dir) / "gputend/nccl-topology.xml";
+}
+
+std::vector<HostFile> device_nodes(const Identity& gpu, const std::string& partition) {
+  auto nodes = gpu.device_nodes;
+  if (const auto* const found = gpu.partition(partition))
+    nodes.insert(nodes.end(), found->device_nodes.begin(), found->device_nodes.end());
+  return nodes;
+}
+
+}  // namespace gputend::kubernetes

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "model/kubernetes_settings.h"
+#include "model/snapshot.h"
+
+// What a container gets, as plain values. The answers are those of the vendors' plugins.
+namespace gputend::kubernetes {
+
+struct Grant {
+  std::map<std::string, std::string> environment;
+  std::map<std::string, std::string> annotations;
+  std::vector<HostFile> device_nodes;
+  std::vector<HostFile> mounts;
+  std::vector<std::string> cdi_devices;
+};
+
+// Refuses an unknown id, a GPU that was withdrawn after the kubelet chose it, and a set that breaks a rule.
+Result<Grant> grant(const Snapshot& snapshot, const std::string& resource_name,
+                    const std::set<std::string>& ids, const KubernetesSettings& settings);
+
+// The kubelet replays a grant after a reboot, when the cloud's file may not be back yet, and the runtime
+// would put a directory in its place. So containers get a copy, in a directory whose path is the host's too.
+Path nccl_copy(const KubernetesSettings& settings);
+
+// The GPU's own, and the partition's.
+std::vector<HostFile> device_nodes(const Identity& gpu, const std::string& partition);
+
+inline constexpr const char* kCdiKind = "k8s.device-plugin.nvidia.com/gpu";
+
+}  // namespace gputend::kubernetes

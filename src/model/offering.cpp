@@ -1,0 +1,29 @@
+#include "model/offering.h"
+
+#include <cctype>
+
+#include "base/text.h"
+
+namespace gputend {
+
+std::string flaw_in_resource_name(std::string_view name) {
+  const auto is_word = [](std::string_view word, std::string_view punctuation) {
+    const auto plain = [](char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0; };
+    return !word.empty() && word.size() <= 63 && plain(word.front()) && plain(word.back()) &&
+           std::ranges::all_of(word, [&](char c) { return plain(c) || contains(punctuation, {&c, 1}); });
+  };
+  const auto slash = name.find('/');
+  if (slash == std::string_view::npos) return "a domain and a name, such as example.com/gpu";
+  const auto domain = name.substr(0, slash);
+  const auto labels = split(domain, '.');
+  if (!is_word(domain, "-.") || domain != lower(domain) || contains(domain, "..") ||
+      !std::ranges::all_of(labels, [&](auto label) { return is_word(label, "-"); }))
+    return "a name whose domain has up to 63 lower-case letters, digits, dots and dashes";
+  if (domain.ends_with("kubernetes.io") || domain.starts_with("requests."))
+    return "a name outside the domains that Kubernetes keeps for itself";
+  if (!is_word(name.substr(slash + 1), "-._"))
+    return "a name of up to 63 letters, digits, dots, dashes and underscores after the slash";
+  return "";
+}
+
+}  // namespace gputend

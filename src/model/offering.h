@@ -1,0 +1,87 @@
+#pragma once
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/pool_settings.h"
+
+// What the pools come to on this node. Health is not part of it.
+namespace gputend {
+
+// A GPU, or one of its partitions.
+struct Part {
+  int gpu = 0;
+  std::string partition;
+
+  bool overlaps(const Part& other) const {
+    return gpu == other.gpu && (partition.empty() || other.partition.empty() || partition == other.partition);
+  }
+  auto operator<=>(const Part&) const = default;
+};
+
+// One of what a scheduler counts: a part, a replica of one, or a bundle of several.
+struct Offer {
+  std::string id;  // the vendor's plugin's, so that either can replace the other under running pods
+  std::vector<Part> parts;
+
+  std::set<int> gpus() const {
+    std::set<int> indices;
+    for (const auto& part : parts) indices.insert(part.gpu);
+    return indices;
+  }
+  bool operator==(const Offer&) const = default;
+};
+
+inline constexpr std::string_view kReplicaMark = "::";      // "<id>::3"
+inline constexpr std::string_view kBundlePrefix = "gpus-";  // "gpus-6-7"
+
+struct Group {
+  std::set<int> gpus;
+  bool complete = true;  // a group that lacks a member is never whole
+
+  auto operator<=>(const Group&) const = default;
+};
+
+struct Resource {
+  std::string name;
+  std::vector<Offer> offers;  // in the order of their GPUs
+  PoolRule rule = PoolRule::kPrefer;
+  std::vector<Group> groups;         // what makes a set legal; without any, every set is
+  std::vector<Group> worth_keeping;  // the configured groups or, without any, those of the topology
+  bool spread = false;               // over as many GPUs as possible, not as few
+  bool one_per_container = false;
+
+  const Offer* find(std::string_view id) const {
+    const auto found = std::ranges::find(offers, id, &Offer::id);
+    return found != offers.end() ? &*found : nullptr;
+  }
+  std::set<int> gpus() const {
+    std::set<int> indices;
+    for (const auto& offer : offers) indices.merge(offer.gpus());
+    return indices;
+  }
+  bool operator==(const Resource&) const = default;
+};
+
+struct Offering {
+  std::vector<Resource> resources;  // in the order of their first GPUs
+  std::set<int> excluded;
+  std::vector<std::string> conflicts;  // between the configuration and this hardware
+
+  const Resource* find(std::string_view name) const {
+    const auto found = std::ranges::find(resources, name, &Resource::name);
+    return found != resources.end() ? &*found : nullptr;
+  }
+  bool operator==(const Offering&) const = default;
+};
+
+constexpr std::string_view default_resource(Vendor vendor) {
+  return vendor == Vendor::kNvidia ? "nvidia.com/gpu" : "amd.com/gpu";
+}
+
+// Empty for a name that Kubernetes takes for an extended resource.
+std::string flaw_in_resource_name(std::string_view name);
+
+}  // namespace gputend

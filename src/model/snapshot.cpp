@@ -1,0 +1,47 @@
+#include "model/snapshot.h"
+
+namespace gputend {
+
+const GpuState* Snapshot::gpu(int index) const {
+  const auto found = std::ranges::find(gpus, index, &GpuState::index);
+  return found != gpus.end() ? &*found : nullptr;
+}
+
+std::vector<Part> Snapshot::parts_of(std::string_view device_id) const {
+  std::vector<Part> parts;
+  if (const auto indices = after(device_id, kBundlePrefix)) {
+    for (const auto text : split(*indices, '-')) {
+      if (const auto index = parse_integer<int>(text); index && gpu(*index) != nullptr)
+        parts.push_back({.gpu = *index});
+    }
+    if (!parts.empty()) return parts;
+  }
+  const auto id = device_id.substr(0, device_id.find(kReplicaMark));
+  for (const auto& state : gpus) {
+    // AMD's first partition has the id of the whole GPU, which is the safe reading.
+    if (id == state.identity.id() || id == state.identity.pci.str()) return {{.gpu = state.index}};
+    if (state.identity.partition(id) != nullptr) return {{.gpu = state.index, .partition = std::string(id)}};
+  }
+  return {};
+}
+
+bool Snapshot::lacks_device_nodes(const Part& part) const {
+  const auto& identity = gpu(part.gpu)->identity;
+  if (origin != Origin::kHardware || identity.vendor != Vendor::kAmd) return false;
+  const auto* const partition = identity.partition(part.partition);
+  return identity.device_nodes.empty() || partition == nullptr || partition->device_nodes.empty();
+}
+
+bool Snapshot::usable(const Offer& offer) const {
+  return std::ranges::all_of(offer.parts, [&](const Part& part) {
+    const auto* const state = gpu(part.gpu);
+    return state != nullptr && state->usable() && !lacks_device_nodes(part);
+  });
+}
+
+std::size_t Snapshot::usable_devices(const Resource& resource) const {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(resource.offers, [&](const Offer& offer) { return usable(offer); }));
+}
+
+}  // namespace gputend

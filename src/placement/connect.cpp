@@ -1,0 +1,78 @@
+#include "placement/connect.h"
+
+namespace gputend::placement {
+namespace {
+
+struct Device {
+  PciAddress pci;
+  std::optional<int> numa;
+  const Seat& seat;
+};
+
+const Seat& seat_of(PciAddress pci, const Machine& machine) {
+  static const Seat unknown;
+  const auto found = machine.seats.find(pci);
+  return found != machine.seats.end() ? found->second : unknown;
+}
+
+std::optional<PciPath> path_between(const Device& a, const Device& b, const Machine& machine) {
+  if (const auto stated = machine.stated_paths.find({a.pci, b.pci}); stated != machine.stated_paths.end())
+    return stated->second;
+  if (a.numa && b.numa && a.numa != b.numa) return PciPath::kSys;
+  if (a.seat.host_bridge.empty() || b.seat.host_bridge.empty()) return std::nullopt;
+  if (a.seat.host_bridge != b.seat.host_bridge)
+    return a.numa && b.numa ? std::optional(PciPath::kNode) : std::nullopt;
+  if (a.seat.switches.empty() || b.seat.switches.empty() || a.seat.switches[0] != b.seat.switches[0])
+    return PciPath::kPhb;
+  return a.seat.switches == b.seat.switches ? PciPath::kPix : PciPath::kPxb;
+}
+
+int links_from(const Identity& from, const Identity& to) {
+  const auto found = std::ranges::find(from.linked, to.pci, &LinkedGpu::pci);
+  return found != from.linked.end() ? found->links : 0;
+}
+
+// The two ends can disagree, and a lost GPU says nothing: the wire is there if either has seen it.
+int links_between(const Identity& a, const Identity& b) {
+  return std::max(links_from(a, b), links_from(b, a)) + std::min(a.switch_links, b.switch_links);
+}
+
+}  // namespace
+
+std::optional<int> numa_of(const Identity& gpu, const Machine& machine) {
+  const auto& seat = seat_of(gpu.pci, machine);
+  return seat.numa && (seat.from_nccl_file || !gpu.numa) ? seat.numa : gpu.numa;
+}
+
+Topology connect(const std::vector<GpuState>& gpus, const Machine& machine) {
+  const auto device_of = [&](const GpuState& gpu) {
+    return Device{gpu.identity.pci, numa_of(gpu.identity, machine), seat_of(gpu.identity.pci, machine)};
+  };
+  Topology topology{.nodes = machine.nodes, .nccl = machine.nccl};
+  for (const auto& gpu : gpus) {
+    const auto device = device_of(gpu);
+    const auto node = machine.nodes.find(device.numa.value_or(-1));
+    topology.gpus[gpu.index] = {.vendor = gpu.identity.vendor,
+                                .numa = device.numa,
+                                .cpus = node != machine.nodes.end() ? node->second : device.seat.cpus,
+                                .switch_links = gpu.identity.switch_links};
+    for (const auto& other : gpus) {
+      if (other.index <= gpu.index) continue;
+      const Topology::Connection connection{.links = links_between(gpu.identity, other.identity),
+                                            .path = path_between(device, device_of(other), machine)};
+      if (connection != Topology::Connection{}) topology.connections[{gpu.index, other.index}] = connection;
+    }
+  }
+  for (const auto& [pci, name] : machine.nics) {
+    const auto& seat = seat_of(pci, machine);
+    auto& nic = topology.nics.emplace_back(Topology::Nic{.name = name, .pci = pci, .numa = seat.numa});
+    for (const auto& gpu : gpus) {
+      if (const auto path = path_between(device_of(gpu), {pci, seat.numa, seat}, machine))
+        nic.paths[gpu.index] = *path;
+    }
+  }
+  for (const auto pci : machine.unidentified) topology.unidentified[pci] = seat_of(pci, machine).numa;
+  return topology;
+}
+
+}  // namespace gputend::placement

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "model/offering.h"
+#include "model/topology.h"
+
+// The one placement engine, for every scheduler.
+namespace gputend::placement {
+
+// In devices of one resource, by id. Ids that it does not have are ignored.
+struct Request {
+  int count = 0;
+  std::set<std::string> free;
+  std::set<std::string> include;
+};
+
+struct Choice {
+  std::vector<std::string> devices;
+  std::set<int> gpus;
+  bool legal = true;  // if not, no legal set is free, and this is the best of the others
+};
+
+// Fails only where there are too few devices, or too many to be included.
+Result<Choice> place(const Topology& topology, const Resource& resource, const Request& request);
+
+bool is_legal(const Resource& resource, const std::set<int>& gpus);
+
+}  // namespace gputend::placement

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+
+#include "base/files.h"
+#include "sources/source.h"
+
+namespace gputend {
+
+// Accelerators that the configuration declares by their device files. One is well while its files exist.
+class DeclaredSource final : public Source {
+ public:
+  DeclaredSource(Path host_root, Duration interval) : host_root_(std::move(host_root)), interval_(interval) {}
+
+  Vendor vendor() const override { return Vendor::kOther; }
+  std::vector<Report> collect(Instant now) override;
+  void set_interval(Duration interval) override { interval_ = interval; }
+  void declare(const std::vector<AcceleratorSettings>& kinds) override;
+
+ private:
+  void discover(const AcceleratorSettings& kind, const Path& pattern, std::vector<Report>& reports);
+
+  Path host_root_;
+  Duration interval_;
+  Instant next_sample_;
+  std::vector<AcceleratorSettings> kinds_;
+  std::map<PciAddress, Identity> known_;  // a file that a wildcard once matched is missed when it goes
+  std::vector<PciAddress> undeclared_;
+};
+
+}  // namespace gputend

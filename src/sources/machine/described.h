@@ -1,0 +1,17 @@
+#pragma once
+
+#include "model/identity.h"
+#include "model/machine.h"
+
+namespace gputend {
+
+inline constexpr std::size_t kMostDescribedDevices = 1024;
+inline constexpr int kMostLinksOfAPair = 1000;
+
+// What a topology file says. Of a GPU, that is no more than its vendor, address and links.
+struct Described {
+  Machine machine;
+  std::vector<Identity> gpus;
+};
+
+}  // namespace gputend

@@ -1,0 +1,59 @@
+#include "sources/machine/survey.h"
+
+#include "base/text.h"
+#include "sources/pci_bus.h"
+
+namespace gputend {
+namespace {
+
+// A device's real path is its place in the tree: .../pci0000:16/ROOT PORT/UPSTREAM/DOWNSTREAM/.../DEVICE.
+std::optional<Seat> read_seat(const Path& device, const NumaNodes& nodes) {
+  std::error_code missing;
+  const auto place = std::filesystem::canonical(device, missing).parent_path();
+  if (missing) return std::nullopt;
+  Seat seat{.numa = numa_node(Directory(device))};
+  if (!seat.numa && nodes.size() == 1) seat.numa = nodes.begin()->first;
+  seat.cpus = parse_cpu_list(Directory(device).text("local_cpulist")).value_or(CpuList{});
+  int bridges = 0;
+  for (const std::string name : place) {
+    if (name.starts_with("pci") && contains(name, ":")) {
+      seat.host_bridge = name;
+      seat.switches.clear();
+      bridges = 0;
+    } else if (PciAddress::parse(name) && ++bridges % 2 == 0) {
+      seat.switches.push_back(name);
+    }
+  }
+  return seat;
+}
+
+// Its RDMA name where it has one, as NCCL and nvidia-smi call it.
+std::string nic_name(const Path& device) {
+  for (const char* kind : {"infiniband", "net"}) {
+    if (const auto names = list_names(device / kind); !names.empty()) return printable(names.front());
+  }
+  return device.filename();
+}
+
+}  // namespace
+
+Machine survey_sysfs(const Path& host_root, const std::vector<PciAddress>& gpus) {
+  Machine machine{.nodes = read_numa_nodes(host_root)};
+  const PciBus bus(host_root);
+  auto devices = gpus;
+  std::map<PciAddress, std::string> rdma;
+  for (const auto pci : bus.network_devices()) {
+    // A host's own virtual functions sit where their physical one does, by the hundred.
+    if (present(bus.device(pci) / "physfn")) continue;
+    (present(bus.device(pci) / "infiniband") ? rdma : machine.nics)[pci] = nic_name(bus.device(pci));
+  }
+  // Beside an RDMA fabric, the others are for management, and being near them is worth nothing.
+  if (!rdma.empty()) machine.nics = std::move(rdma);
+  for (const auto& [pci, name] : machine.nics) devices.push_back(pci);
+  for (const auto pci : devices) {
+    if (auto seat = read_seat(bus.device(pci), machine.nodes)) machine.seats[pci] = std::move(*seat);
+  }
+  return machine;
+}
+
+}  // namespace gputend

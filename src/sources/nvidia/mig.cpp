@@ -1,0 +1,64 @@
+#include "sources/nvidia/mig.h"
+
+#include <cmath>
+
+namespace gputend::nvml {
+namespace {
+
+// As NVIDIA's plugin names it. The driver's own name for the device adds variants such as "+me".
+std::string profile_of(const Api& api, GpuCalls& mig, std::optional<std::uint64_t> card_bytes) {
+  const auto name = mig.text(api.DeviceGetName);
+  if (const auto mark = name.rfind("MIG "); mark != std::string::npos && contains(name.substr(mark), "g."))
+    return name.substr(mark + 4);
+  const auto is = mig.get<Attributes>(api.DeviceGetAttributes_v2);
+  if (!is || card_bytes.value_or(0) == 0) return "";
+  const double card_mib = static_cast<double>(*card_bytes) / kMebibyte;
+  const double eighths = std::ceil(8 * static_cast<double>(is->memorySizeMB) / card_mib);
+  const auto profile = fmt::format("{}g.{}gb", is->gpuInstanceSliceCount,
+                                   std::lround(eighths / 8 * std::ceil(card_mib / 1024)));
+  return is->computeInstanceSliceCount == is->gpuInstanceSliceCount
+             ? profile
+             : fmt::format("{}c.{}", is->computeInstanceSliceCount, profile);
+}
+
+// A MIG device is opened through the capabilities of its GPU instance and of its compute instance.
+std::vector<std::string> capability_nodes(const Path& host_root, int minor, int gpu_instance,
+                                          unsigned compute_instance) {
+  const Directory instance(
+      host_root / fmt::format("proc/driver/nvidia/capabilities/gpu{}/mig/gi{}", minor, gpu_instance));
+  std::vector<std::string> paths;
+  for (const auto& file : {std::string("access"), fmt::format("ci{}/access", compute_instance)}) {
+    if (const auto number = keyed_number(instance.text(file), "DeviceFileMinor"))
+      paths.push_back(fmt::format("/dev/nvidia-caps/nvidia-cap{}", *number));
+  }
+  return paths;
+}
+
+}  // namespace
+
+std::vector<Partition> read_mig_devices(const Library& library, GpuCalls& gpu, const Identity& parent,
+                                        const Path& host_root) {
+  const auto& api = library.api;
+  std::vector<Partition> partitions;
+  const auto slots = gpu.get(api.DeviceGetMaxMigDeviceCount).value_or(0);
+  for (unsigned slot = 0; slot < slots; ++slot) {
+    const auto handle = gpu.get<Handle>(api.DeviceGetMigDeviceHandleByIndex, slot);
+    if (!handle) continue;  // Gaps are normal.
+    GpuCalls mig(*handle);
+    Partition partition{.id = mig.text(api.DeviceGetUUID),
+                        .profile = profile_of(api, mig, parent.memory_total_bytes),
+                        .gpu_instance = mig.get(api.DeviceGetGpuInstanceId)};
+    if (partition.id.empty()) continue;  // It has just been destroyed.
+    if (const auto memory = mig.get<Memory>(api.DeviceGetMemoryInfo)) partition.memory_bytes = memory->total;
+    const auto compute_instance = mig.get(api.DeviceGetComputeInstanceId);
+    if (parent.minor && partition.gpu_instance && compute_instance) {
+      partition.device_nodes = existing_nodes(
+          library, capability_nodes(host_root, *parent.minor, *partition.gpu_instance, *compute_instance),
+          host_root);
+    }
+    partitions.push_back(std::move(partition));
+  }
+  return partitions;
+}
+
+}  // namespace gputend::nvml

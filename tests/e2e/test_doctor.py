@@ -1,0 +1,141 @@
+"""`shapes` and `doctor`, without a cluster."""
+
+import json
+import subprocess
+
+import pytest
+
+from harness import write
+from harness.host import gputend
+from harness.machine import CLOUD_FILE, add_numa_nodes, nccl_xml
+from harness.nvidia import VERSION_MISMATCH, Nvidia
+
+KUBELET = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+STATIC = KUBELET + "cpuManagerPolicy: static\ntopologyManagerPolicy: best-effort"
+
+
+def eight_nodes(host):
+    nvidia = Nvidia(host)
+    add_numa_nodes(host, *(f"{16 * node}-{16 * node + 15}" for node in range(8)))
+    for node, address in enumerate(nvidia.addresses):
+        write(host.root / "sys/bus/pci/devices" / address / "numa_node", node)
+
+
+def doctor(host, check, *options):
+    result = host.run("doctor", "--json", *options, expect=None)
+    findings = json.loads(result.stdout)["findings"]
+    assert result.returncode == any(finding["level"] == "problem" for finding in findings)
+    assert all(finding["fix"] for finding in findings if finding["level"] == "problem")
+    return [(finding["level"], finding["text"]) for finding in findings if finding["check"] == check]
+
+
+def test_shapes_pair_each_gpu_count_with_as_many_nodes_of_cpus(host):
+    eight_nodes(host)
+    shapes = json.loads(host.run("shapes", "--json").stdout)["shapes"]
+    assert [(s["gpus"], s["min_cpus"], s["max_cpus"], s["single_numa_node"]) for s in shapes] == [
+        (gpus, 16 * gpus - 15, 16 * gpus, gpus == 1) for gpus in range(1, 9)
+    ]
+    rows = [line.split()[1:4] for line in host.run("shapes", "--reserved-cpus", "0,16").stdout.splitlines()]
+    assert ["2", "17-32", "2"] in rows and ["7", "97-111", "7"] in rows and ["8", "113-126", "8"] in rows
+    amounts = '{cpu: "17", memory: 16Gi, nvidia.com/gpu: 2}'
+    assert f"requests: {amounts}\n        limits: {amounts}" in host.run("shapes", "--count", 2).stdout
+
+
+def test_shapes_of_saved_matrices(captures):
+    assert "3-4    33-64" in gputend("shapes", "--from", captures / "topo/dgx-a100-nps4-12mlx.txt").stdout
+    assert "5-8    25-48" in gputend("shapes", "--from", captures / "topo/v100-cubemesh-mlx-spaces.txt").stdout
+    unknown = gputend("shapes", "--from", captures / "topo/h100-8gpu-empty-cpu-affinity.txt", expect=2)
+    assert "not known which CPUs are near GPU 0" in unknown.stderr
+
+
+def test_a_sound_machine_has_no_problem_and_a_broken_driver_has_its_fix(host):
+    nvidia = Nvidia(host)
+    assert host.run("doctor").stdout.endswith("\nNo problems.\n")
+    nvidia.set_driver(fail=VERSION_MISMATCH)
+    assert "fix: reboot, so that the kernel module" in host.run("doctor", expect=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("config", "state", "problems"),
+    [
+        (STATIC, {"policyName": "static", "defaultCpuSet": "0-6", "entries": {"uid": {"main": "7"}}}, []),
+        (KUBELET, {"policyName": "none", "defaultCpuSet": ""}, ["cpu_manager", "topology_manager"]),
+        (STATIC, {"policyName": "none", "defaultCpuSet": ""}, ["cpu_manager_state"]),
+        (
+            STATIC,
+            {"policyName": "static", "defaultCpuSet": "0-6", "entries": {"uid": {"main": "9"}}},
+            ["cpu_manager_state"],
+        ),
+    ],
+    ids=["sound", "no-policies", "policy-changed", "cpus-changed"],
+)
+def test_the_policies_and_the_state_of_a_kubelet_that_is_down(host, config, state, problems):
+    Nvidia(host, ["h100"])
+    add_numa_nodes(host, "0-3", "4-7")
+    write(host.root / "var/lib/kubelet/config.yaml", config)
+    write(host.root / "var/lib/kubelet/cpu_manager_state", json.dumps(state))
+    findings = json.loads(host.run("doctor", "--json", expect=1).stdout)["findings"]
+    assert [finding["check"] for finding in findings if finding["level"] == "problem"] == ["registration", *problems]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "settings", "level"),
+    [
+        ("envvar", 'default_runtime_name = "nvidia"', "ok"),
+        ("envvar", '# default_runtime_name = "nvidia"\n[plugins.cri.containerd.runtimes."nvidia"]', "note"),
+        ("envvar", "version = 2", "problem"),
+        ("cdi-cri", "version = 2\r\n  enable_cdi=true\r", "ok"),
+        ("cdi-cri", "version = 3", "ok"),
+        ("cdi-cri", "version = 2\nenable_cdi = false", "problem"),
+    ],
+)
+def test_the_container_runtime_must_suit_the_strategy(host, strategy, settings, level):
+    Nvidia(host, ["h100"])
+    write(host.root / "var/lib/kubelet/config.yaml", STATIC)
+    write(host.root / "etc/containerd/config.toml", settings)
+    host.environment["DEVICE_LIST_STRATEGY"] = strategy
+    assert doctor(host, "runtime")[0][0] == level
+
+
+def test_an_nccl_file_must_be_readable_and_of_this_machine(host):
+    nvidia = Nvidia(host, ["h100"] * 2)
+    file = host.root / CLOUD_FILE[1:]
+    write(file, nccl_xml([nvidia.addresses]))
+    assert doctor(host, "nccl") == [("ok", f"{CLOUD_FILE} places 2 of 2 GPUs")]
+    write(file, nccl_xml([["0009:00:00.0"]]))
+    assert doctor(host, "nccl") == [("problem", f"{CLOUD_FILE} places 0 of 2 GPUs")]
+    file.unlink()
+    file.mkdir()
+    assert doctor(host, "nccl") == [("problem", f"cannot read {CLOUD_FILE}: it is not a file")]
+
+
+@pytest.mark.release_build
+def test_compute_tests_each_free_gpu_and_verifies_the_sums(host):
+    nvidia = Nvidia(host)
+    assert "cannot load CUDA" in doctor(host, "compute", "--compute")[0][1]
+    kept = nvidia.install_cuda()
+    for index, behaviour in enumerate(["", "wrong", "idle", "ecc", "crash"]):
+        nvidia.set(index, cuda=behaviour, graphics_processes="7 1")
+    nvidia.set(5, compute_processes="4242 1")
+    nvidia.set_uncorrectable(6, 1)
+    (mig,) = nvidia.partition(7, 3)
+    assert sorted(doctor(host, "compute", "--compute"), key=lambda finding: finding[1]) == [
+        ("ok", "GPU 0 added two vectors correctly"),
+        ("problem", "GPU 1: 1 of 1048576 sums came out wrong"),
+        ("problem", "GPU 2: 1048576 of 1048576 sums came out wrong"),
+        ("problem", "GPU 3: cuCtxSynchronize failed with CUDA_ERROR_ECC_UNCORRECTABLE (214)"),
+        ("problem", "GPU 4: the test was killed by SIGKILL"),
+        ("note", "GPU 5 was not tested: process 4242 is using it"),
+        ("note", "GPU 6 was not tested: it is withdrawn"),
+        ("ok", f"GPU 7 ({mig}) added two vectors correctly"),
+    ]
+    assert {file.name for file in kept.iterdir()} == {*nvidia.uuids[:5], mig}
+    for architecture in ("sm_75", "sm_90", "sm_120"):
+        subprocess.run(["ptxas", "-arch", architecture, "-o", kept / "out", kept / mig], check=True)
+
+
+def test_compute_gives_up_on_a_gpu_that_hangs(host):
+    nvidia = Nvidia(host, ["h100"])
+    nvidia.install_cuda()
+    nvidia.set(0, cuda="hang")
+    assert doctor(host, "compute", "--compute", "--deadline", "1s") == [("problem", "GPU 0: no result within 1s")]
