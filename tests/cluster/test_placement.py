@@ -264,6 +264,6 @@ def test_a_guaranteed_pods_cpu_and_gpu_share_a_node_and_doctor_flags_the_others(
         ("ok", "the policy is best-effort"),
         ("ok", "/var/lib/kubelet/cpu_manager_state agrees with the policy and the CPUs"),
         ("ok", "default/aligned (main): CPUs 1 and GPU 4 share NUMA node 1"),
-        ("problem", f"default/{loose} (main) is not pinned, with GPU 5 on NUMA node 1: the pod is not Guaranteed"),
+        ("problem", f"default/{loose} (main) is not pinned, with GPU 0 on NUMA node 0: the pod is not Guaranteed"),
     }
     settles(lambda: agent.series("gputend_gpu_workload_numa_aligned", "pod"), {pinned: 1, loose: 0})
