@@ -32,9 +32,13 @@ struct Partition {
   std::vector<HostFile> device_nodes;
   std::string profile;  // MIG's, such as 1g.10gb
   std::optional<int> gpu_instance;
+  std::vector<int> engines;  // MIG's, in the order of kMigEngines
+  std::optional<int> simds;  // AMD's
 
   bool operator==(const Partition&) const = default;
 };
+
+inline constexpr std::array kMigEngines = {"copy", "decoder", "encoder", "jpeg", "ofa"};
 
 // Another GPU at the far end of NVLinks or xGMI links.
 struct LinkedGpu {
@@ -62,7 +66,13 @@ struct Identity {
   std::vector<Partition> partitions;
   std::string partition_mode;  // "mig", or AMD's compute and memory modes, such as "cpx_nps4"
   std::vector<LinkedGpu> linked;
-  int switch_links = 0;  // NVLinks that end in an NVSwitch
+  int switch_links = 0;                   // NVLinks that end in an NVSwitch
+  std::string part_number;                // of an AMD board
+  std::optional<int> compute_capability;  // NVIDIA's, as 10 * major + minor
+  std::string clique;                     // NVIDIA GPUs that share an NVLink fabric, across nodes too
+  std::optional<bool> is_vga;             // by its PCI class
+  bool is_virtual = false;
+  bool can_partition = false;
 
   // The UUID, or the PCI address where there is none.
   std::string id() const { return uuid.empty() ? pci.str() : uuid; }
@@ -88,6 +98,7 @@ struct DriverInfo {
   std::string warning;               // something keeps us from seeing all of it
   bool hides_gpus = false;           // and that is a GPU
   std::vector<HostFile> user_space;  // libraries and tools that must match the kernel module
+  std::optional<int> cuda_version;   // as 1000 * major + 10 * minor
 
   bool operator==(const DriverInfo&) const = default;
 };

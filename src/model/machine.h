@@ -48,6 +48,7 @@ struct Machine {
   std::vector<PciAddress> unidentified;  // a file seats them without saying what they are
   std::map<std::pair<PciAddress, PciAddress>, PciPath> stated_paths;  // in both orders; a matrix has no tree
   NcclFile nccl;
+  std::string product;
 };
 
 }  // namespace gputend

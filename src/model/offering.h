@@ -68,6 +68,7 @@ struct Resource {
 struct Offering {
   std::vector<Resource> resources;  // in the order of their first GPUs
   std::set<int> excluded;
+  MigStrategy mig_strategy = MigStrategy::kNone;
   std::vector<std::string> conflicts;  // between the configuration and this hardware
 
   const Resource* find(std::string_view name) const {

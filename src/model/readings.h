@@ -15,20 +15,40 @@ namespace gputend {
   X(kTemperature, "temperature_celsius", "Core temperature. On AMD the edge sensor, or the hotspot where there is no other.") \
   X(kSlowdownTemperature, "slowdown_temperature_celsius", "Core temperature at which the hardware slows itself down.") \
   X(kShutdownTemperature, "shutdown_temperature_celsius", "Core temperature at which the GPU shuts down.") \
+  X(kEdgeTemperature, "edge_temperature_celsius", "Temperature of AMD's edge sensor.") \
   X(kHotspotTemperature, "hotspot_temperature_celsius", "Temperature of the hottest point of the die.") \
   X(kHotspotTemperatureLimit, "hotspot_temperature_limit_celsius", "Highest hotspot temperature the GPU is rated for.") \
   X(kMemoryTemperature, "memory_temperature_celsius", "Memory temperature.") \
   X(kMemoryTemperatureLimit, "memory_temperature_limit_celsius", "Highest memory temperature the GPU is rated for.") \
   X(kPower, "power_watts", "Power drawn.") \
+  X(kPowerInstant, "instant_power_watts", "Power drawn at the moment, where the other is an average.") \
   X(kPowerLimit, "power_limit_watts", "Power limit in force.") \
   X(kEnergy, "energy_joules_total", "Energy used since the driver was loaded.") \
   X(kVoltage, "core_voltage_volts", "Core voltage.") \
   X(kCoreClock, "core_clock_hertz", "Clock of the SMs or shaders.") \
   X(kMemoryClock, "memory_clock_hertz", "Memory clock.") \
+  X(kPowerLimited, "power_limited_seconds_total", "Time in which the power limit held the clocks down.") \
+  X(kThermalLimited, "thermal_limited_seconds_total", "Time in which heat held the clocks down.") \
+  X(kSyncBoostLimited, "sync_boost_limited_seconds_total", "Time in which sync boost held the clocks down.") \
+  X(kBoardLimited, "board_limited_seconds_total", "Time in which the board's limit held the clocks down.") \
+  X(kIdleLimited, "low_utilization_limited_seconds_total", "Time in which low utilisation held the clocks down.") \
+  X(kReliabilityLimited, "reliability_limited_seconds_total", "Time in which the reliability voltage held the clocks down.") \
   X(kUtilization, "utilization_ratio", "Share of time in which the GPU was running work.") \
   X(kMemoryUtilization, "memory_utilization_ratio", "Share of time in which memory was being read or written.") \
   X(kEncoderUtilization, "encoder_utilization_ratio", "Share of time in which the video encoder was busy.") \
   X(kDecoderUtilization, "decoder_utilization_ratio", "Share of time in which the video decoder was busy.") \
+  X(kEngineActive, "engine_active_ratio", "Share of time in which the compute or graphics engine was active. Hopper and newer, as are the next eleven.") \
+  X(kSmActive, "sm_active_ratio", "Share of the SMs that were busy.") \
+  X(kSmOccupancy, "sm_occupancy_ratio", "Share of the possible warps that were resident.") \
+  X(kTensorActive, "tensor_active_ratio", "Share of time in which the tensor cores were active.") \
+  X(kTensorDfmaActive, "tensor_dfma_active_ratio", "The same, for double precision.") \
+  X(kTensorHmmaActive, "tensor_hmma_active_ratio", "The same, for half precision.") \
+  X(kTensorImmaActive, "tensor_imma_active_ratio", "The same, for integers.") \
+  X(kIntegerActive, "integer_active_ratio", "Share of time in which the integer pipes were active.") \
+  X(kFp64Active, "fp64_active_ratio", "Share of time in which the FP64 pipes were active.") \
+  X(kFp32Active, "fp32_active_ratio", "Share of time in which the FP32 pipes were active.") \
+  X(kFp16Active, "fp16_active_ratio", "Share of time in which the FP16 pipes were active.") \
+  X(kDramActive, "memory_bandwidth_ratio", "Share of the memory bandwidth that was used.") \
   X(kMemoryUsed, "memory_used_bytes", "Memory in use.") \
   X(kMemoryFree, "memory_free_bytes", "Memory that can still be allocated.") \
   X(kMemoryReserved, "memory_reserved_bytes", "Memory that the driver and firmware keep for themselves.") \
@@ -57,15 +77,24 @@ namespace gputend {
   X(kPcieWidth, "pcie_link_width", "Current number of PCIe lanes.") \
   X(kPcieMaxWidth, "pcie_link_max_width", "Highest number of PCIe lanes the link can reach.") \
   X(kPcieReplays, "pcie_replays_total", "PCIe packets that had to be sent again.") \
+  X(kPcieReplayRollovers, "pcie_replay_rollovers_total", "Times that repeated replays made the PCIe link retrain.") \
+  X(kPcieRecoveries, "pcie_recoveries_total", "Times that the PCIe link went into recovery.") \
+  X(kPcieNaksSent, "pcie_naks_sent_total", "PCIe packets that the GPU rejected.") \
+  X(kPcieNaksReceived, "pcie_naks_received_total", "PCIe packets of the GPU that were rejected.") \
+  X(kPcieTransmitRate, "pcie_transmit_bytes_per_second", "Data being sent over PCIe. Hopper and newer.") \
+  X(kPcieReceiveRate, "pcie_receive_bytes_per_second", "Data being received over PCIe. Hopper and newer.") \
   X(kAerCorrectable, "pcie_aer_correctable_errors_total", "Correctable PCIe errors that the kernel counted.") \
   X(kAerNonfatal, "pcie_aer_nonfatal_errors_total", "Uncorrectable, non-fatal PCIe errors that the kernel counted.") \
   X(kAerFatal, "pcie_aer_fatal_errors_total", "Fatal PCIe errors that the kernel counted.") \
   X(kLinkTransmitted, "link_transmitted_bytes_total", "Data sent over NVLink or xGMI.") \
   X(kLinkReceived, "link_received_bytes_total", "Data received over NVLink or xGMI.") \
+  X(kLinkTransmitRate, "link_transmit_bytes_per_second", "Data being sent over NVLink.") \
+  X(kLinkReceiveRate, "link_receive_bytes_per_second", "Data being received over NVLink.") \
   X(kLinkFlitErrors, "link_flit_crc_errors_total", "CRC errors in NVLink flow control.") \
   X(kLinkDataErrors, "link_data_crc_errors_total", "CRC errors in NVLink data.") \
   X(kLinkReplays, "link_replays_total", "NVLink packets that had to be sent again.") \
   X(kLinkRecoveries, "link_recoveries_total", "Times that an NVLink had to recover.") \
+  X(kVgpuLicensed, "vgpu_licensed", "1 if a vGPU licence is held.") \
   X(kMigEnabled, "mig_enabled", "1 if MIG mode is on.")
 
 enum class Reading : std::uint8_t {

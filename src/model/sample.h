@@ -80,6 +80,28 @@ struct Process {
   std::string name;  // chosen by its owner
   std::optional<std::uint64_t> memory_bytes;
   bool only_draws = false;  // as a display server does
+  std::optional<double> utilization;
+};
+
+// What a MIG device has of its own: memory and, from Hopper on, its GPU instance's activity.
+struct PartitionSample {
+  std::string id;
+  Readings readings;
+};
+
+// Values of AMD's table that only its exporter's dialect shows, in the table's own units.
+struct AmdDetail {
+  enum class Kind : std::uint8_t {
+    kHbmTemperature,
+    kDieBusy,
+    kLinkReceived,
+    kLinkTransmitted,
+    kPcieBandwidth
+  };
+  Kind kind = Kind::kHbmTemperature;
+  std::uint8_t partition = 0;
+  std::uint8_t index = 0;
+  double value = 0;
 };
 
 // How one GPU is doing at one moment.
@@ -89,6 +111,15 @@ struct Sample {
   std::vector<EccCounts> ecc_blocks;  // AMD only
   std::vector<Link> links;
   std::optional<std::vector<Process>> processes;
+  std::vector<PartitionSample> partitions;
+  std::vector<AmdDetail> amd_details;
+
+  const Readings* of_partition(std::string_view id) const {
+    for (const auto& partition : partitions) {
+      if (partition.id == id) return &partition.readings;
+    }
+    return nullptr;
+  }
 };
 
 }  // namespace gputend

@@ -12,40 +12,13 @@
 #include "model/offering.h"
 #include "model/sample.h"
 #include "model/topology.h"
+#include "model/workload.h"
 
 namespace gputend {
 
 enum class Origin : std::uint8_t { kHardware, kSimulated, kCaptured };
 template <>
 inline constexpr std::array kNames<Origin> = {"hardware", "simulated", "captured"};
-
-// A device as the kubelet has it on record.
-struct Holding {
-  std::string resource;
-  std::string id;
-
-  auto operator<=>(const Holding&) const = default;
-};
-
-// A container that holds a GPU.
-struct Workload {
-  std::string pod_namespace;
-  std::string pod;
-  std::string container;
-  std::set<Holding> devices;
-  CpuList pinned_cpus;      // empty where it runs on the shared ones
-  std::set<int> cpu_nodes;  // the NUMA nodes on which it may run
-  std::set<int> gpu_nodes;  // those of its GPUs, unless one is unknown
-
-  std::optional<bool> aligned() const {
-    if (cpu_nodes.empty() || gpu_nodes.empty()) return std::nullopt;
-    return std::ranges::includes(gpu_nodes, cpu_nodes);
-  }
-
-  std::string pod_name() const { return pod_namespace + "/" + pod; }
-  auto operator<=>(const Workload&) const = default;
-};
-using Workloads = std::map<int, std::set<Workload>>;  // by GPU index
 
 struct GpuState {
   int index = 0;
@@ -57,7 +30,11 @@ struct GpuState {
   bool answered = false;  // since the agent started; in observe mode, being listed is enough
   bool drill = false;
   std::map<int, std::uint64_t> xid_counts;
+  int last_xid = 0;
+  std::string_view last_xid_meaning;
   std::set<Workload> workloads;
+  std::map<std::string, Usage> usage;  // by Workload::key()
+  std::optional<double> idle_seconds;  // for which it has been held and doing nothing
 
   // Only a GPU that this agent has seen working is handed out.
   bool usable() const { return answered && health != Health::kUnhealthy; }

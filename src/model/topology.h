@@ -36,6 +36,7 @@ struct Topology {
   NumaNodes nodes;
   std::map<PciAddress, std::optional<int>> unidentified;  // with their NUMA nodes
   NcclFile nccl;
+  std::string product;  // the machine's name for itself
 
   Connection between(int a, int b) const {
     const auto found = connections.find({std::min(a, b), std::max(a, b)});

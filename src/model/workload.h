@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+
+#include "model/cpu_list.h"
+#include "model/offering.h"
+
+namespace gputend {
+
+// A device as the kubelet has it on record.
+struct Holding {
+  std::string resource;
+  std::string id;
+
+  auto operator<=>(const Holding&) const = default;
+};
+
+// A container or a batch job that holds a GPU.
+struct Workload {
+  std::string pod_namespace;
+  std::string pod;
+  std::string container;
+  std::string job_id;
+  std::string user;
+  std::string queue;
+  std::set<Part> parts;  // without any, its GPUs are its whole
+  std::set<Holding> devices;
+  CpuList pinned_cpus;      // empty where it runs on the shared ones
+  std::set<int> cpu_nodes;  // the NUMA nodes on which it may run
+  std::set<int> gpu_nodes;  // those of its GPUs, unless one is unknown
+
+  // Who it is, which stays when what it holds changes.
+  std::string key() const { return pod_name() + "/" + container + "/" + job_id; }
+  bool holds(const Part& part) const {
+    return parts.empty() || std::ranges::any_of(parts, [&](const Part& own) { return own.overlaps(part); });
+  }
+  std::optional<bool> aligned() const {
+    if (cpu_nodes.empty() || gpu_nodes.empty()) return std::nullopt;
+    return std::ranges::includes(gpu_nodes, cpu_nodes);
+  }
+
+  std::string pod_name() const { return pod_namespace + "/" + pod; }
+  auto operator<=>(const Workload&) const = default;
+};
+using Workloads = std::map<int, std::set<Workload>>;  // by GPU index
+
+// What a workload has had of one GPU, in seconds of a whole one.
+struct Usage {
+  double held = 0;
+  std::optional<double> busy;
+};
+
+}  // namespace gputend
