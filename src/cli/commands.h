@@ -8,6 +8,7 @@ namespace gputend::cli {
 
 struct ServeOptions {
   std::string listen = ":9400";
+  std::string web_config_file;
   bool kubernetes = false;
   std::string node_name;
   std::string kubeconfig;

@@ -212,6 +212,10 @@ class CommandLine {
   void add_serve() {
     auto& sub = add("serve", "Run the agent", [&] { return serve(node_, serve_); });
     sub.add_option("--listen", serve_.listen, "Where to serve HTTP [:9400]")->option_text("HOST:PORT");
+    sub.add_option("--web-config-file,--web.config.file", serve_.web_config_file,
+                   "TLS and passwords, in Prometheus's format")
+        ->option_text("FILE")
+        ->envname("DCGM_EXPORTER_WEB_CONFIG_FILE");
     auto* kubernetes =
         sub.add_flag("--kubernetes", serve_.kubernetes, "Be the device plugin, and label the Node");
     sub.add_option("--node-name", serve_.node_name, "This Node [$NODE_NAME, then the host name]")

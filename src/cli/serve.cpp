@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/config_watcher.h"
 #include "cli/outlets.h"
+#include "cli/web_config_watcher.h"
 #include "cli/wiring.h"
 #include "kubernetes/credentials.h"
 
@@ -59,6 +60,8 @@ Result<int> serve(NodeOptions node, const ServeOptions& options) {
   GPUTEND_TRY(control);
   auto web = http::Server::on_tcp(options.listen);
   GPUTEND_TRY(web);
+  WebConfigWatcher web_config(options.web_config_file, *web);
+  GPUTEND_TRY(web_config.load());
 
   if (!node.simulate.empty())
     log::warn("this node is SIMULATED ({}): no real GPU is being read", node.simulate);
@@ -71,6 +74,7 @@ Result<int> serve(NodeOptions node, const ServeOptions& options) {
   const auto answer = [&routes](const http::Request& request) { return routes->answer(request); };
   control->start(answer);
   web->start(answer);
+  web_config.watch(*agent);
 
   Outlets outlets(*agent, node,
                   options.kubernetes ? std::optional(NodeAccess{*name, options.kubeconfig}) : std::nullopt,
@@ -79,12 +83,14 @@ Result<int> serve(NodeOptions node, const ServeOptions& options) {
     agent->configure(next.interval, next.health, next.placement);
     outlets.configure(next);
   });
-  log::info("gputend {} is serving on http://{} and {}", GPUTEND_VERSION, web->address(), control->address());
+  log::info("gputend {} is serving on {}://{} and {}", GPUTEND_VERSION, web_config.scheme(), web->address(),
+            control->address());
   while (true) {
     agent->run_until_readable(signals.get());
     signalfd_siginfo signal{};
     if (::read(signals.get(), &signal, sizeof signal) < 0 || signal.ssi_signo != SIGHUP) break;
     watcher.reload();
+    web_config.reload();
   }
   agent->flush();
   log::info("stopping");

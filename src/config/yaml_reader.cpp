@@ -6,6 +6,44 @@
 #include <set>
 
 namespace gputend {
+namespace {
+
+// For these, yaml-cpp's own messages blame something else.
+void reject_invisible_mistakes(std::string_view text) {
+  YAML::Mark mark;
+  for (std::size_t start = 0; start < text.size(); ++mark.line) {
+    const auto line = text.substr(start, text.find('\n', start) - start);
+    start += line.size() + 1;
+    const auto content = trim(line.substr(0, line.find('#')));
+    if (content.empty()) continue;
+    const auto reject = [&](const char* cause) { throw YAML::ParserException(mark, cause); };
+    if (contains(line.substr(0, line.find_first_not_of(" \t")), "\t"))
+      reject("YAML is indented with spaces, and this line has a tab");
+    if (contains(content, "\u00a0"))
+      reject("this line has a no-break space, as text copied from a page often does");
+    if (contains(content, "\r")) reject("lines must end with LF or CRLF, and this file has CR alone");
+    if (content.starts_with("```")) reject("this is a Markdown fence; keep only what is inside it");
+  }
+}
+
+}  // namespace
+
+Result<> read_yaml(const std::string& text, const std::string& file_name,
+                   const std::function<void(const Value&)>& read) {
+  try {
+    reject_invisible_mistakes(text);
+    bool seen = false;
+    for (const auto& document : YAML::LoadAll(text)) {
+      if (document.IsNull()) continue;
+      if (seen) throw YAML::ParserException(document.Mark(), "a second YAML document begins here; use one");
+      seen = true;
+      read(Value(document, "", document.Mark()));
+    }
+    return {};
+  } catch (const YAML::Exception& error) {
+    return fail("{}:{}: {}", file_name, std::max(error.mark.line, 0) + 1, error.msg);
+  }
+}
 
 void Value::keys(const std::vector<Key>& known) const {
   if (node_.IsNull()) return;
@@ -82,6 +120,10 @@ void Value::reject(const std::string& expected, const std::string& suggestion) c
   if (node_.IsScalar()) message += fmt::format(", not \"{}\"", node_.Scalar().substr(0, 80));
   if (!suggestion.empty()) message += fmt::format("; the nearest is \"{}\"", suggestion);
   throw YAML::ParserException(mark_, message);
+}
+
+void Value::refuse(const std::string& complaint) const {
+  throw YAML::ParserException(mark_, path_ + " " + complaint);
 }
 
 }  // namespace gputend

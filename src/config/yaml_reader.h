@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/result.h"
 #include "base/text.h"
 #include "base/time.h"
 #include "model/names.h"
@@ -13,7 +14,7 @@
 namespace gputend {
 
 // A value in the configuration file. Every reader throws YAML::ParserException with the place and the cause,
-// as yaml-cpp itself does, and parse_config catches both.
+// as yaml-cpp itself does, and read_yaml catches both.
 class Value {
  public:
   Value(const YAML::Node& node, std::string path, YAML::Mark mark)
@@ -31,6 +32,8 @@ class Value {
 
   bool is_null() const { return node_.IsNull(); }
   bool is_empty() const { return !node_.IsScalar() && node_.size() == 0; }
+  bool is_blank() const { return node_.IsNull() || (node_.IsScalar() && node_.Scalar().empty()); }
+  bool is_text() const { return node_.IsScalar(); }
   bool is_list() const { return node_.IsSequence(); }
   // The items of a list, or the value itself.
   std::vector<Value> items() const;
@@ -54,11 +57,17 @@ class Value {
   // For a value that is well formed and still cannot be.
   [[noreturn]] void object(const std::string& why) const { throw YAML::ParserException(mark_, why); }
   [[noreturn]] void reject(const std::string& expected, const std::string& suggestion = "") const;
+  // Like reject, in the caller's words and without showing the value, which may be a secret.
+  [[noreturn]] void refuse(const std::string& complaint) const;
 
  private:
   YAML::Node node_;
   std::string path_;
   YAML::Mark mark_;
 };
+
+// Calls `read` with the text's one document, unless it has none. An error names the file and the line.
+Result<> read_yaml(const std::string& text, const std::string& file_name,
+                   const std::function<void(const Value&)>& read);
 
 }  // namespace gputend

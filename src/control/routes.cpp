@@ -33,7 +33,7 @@ Routes::Routes(AgentApi& agent) : agent_(agent) {
                                 summarise(*agent.snapshot()).line, kStatusPath, kEventsPath)};
   });
   // The agent's own health, never the GPUs': restarting it mends none of them.
-  add("/healthz", [&agent]() -> http::Response {
+  add(http::kHealthPath, [&agent]() -> http::Response {
     if (Clock::now() - agent.snapshot()->taken > kStalled)
       return {.status = 503, .body = "the agent has stalled\n"};
     return {.body = "ok\n"};

@@ -4,18 +4,25 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
+#include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 
+#include <algorithm>
 #include <list>
+#include <set>
 #include <thread>
 
 #include "base/sockets.h"
 #include "base/text.h"
+#include "http/gzip.h"
+#include "http/passwords.h"
+#include "http/tls.h"
 
 namespace gputend::http {
 namespace {
@@ -24,103 +31,249 @@ namespace asio = boost::asio;
 namespace beast = boost::beast;
 using namespace std::chrono_literals;
 using ErrorCode = boost::system::error_code;
+using Field = beast::http::field;
 using Protocol = asio::generic::stream_protocol;
 
 constexpr std::size_t kMostConnections = 128;
+constexpr std::size_t kMostChecksOfOneClient = 8;
 constexpr std::size_t kLargestHeader = std::size_t{16} * 1024;
 constexpr std::size_t kLargestBody = std::size_t{64} * 1024;
-constexpr auto kRequestTime = 90s;  // includes the idle time of a kept-alive connection between scrapes
+constexpr auto kFirstRequestTime = 10s;  // includes the TLS handshake
+constexpr auto kNextRequestTime = 90s;   // includes the idle time between scrapes
 constexpr auto kResponseTime = 30s;
 
-class Connection;
-// Least recently active first.
-using Connections = std::list<Connection*>;
+// A WebConfig, made ready for use.
+struct Terms {
+  std::optional<asio::ssl::context> tls;
+  std::vector<std::string> client_names;
+  std::optional<Passwords> passwords;
+  Headers headers;
+};
 
-class Connection : public std::enable_shared_from_this<Connection> {
+// Runs bcrypt on a thread of its own, so that wrong passwords delay nobody who is already known.
+class PasswordChecker {
  public:
-  Connection(Protocol::socket socket, const Handler& handler, Connections& all, bool local)
-      : socket_(std::move(socket)),
-        timer_(socket_.get_executor()),
-        handler_(handler),
-        all_(all),
-        place_(all.insert(all.end(), this)) {
-    ucred credentials{};
-    socklen_t size = sizeof credentials;
-    if (local && ::getsockopt(socket_.native_handle(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0) {
-      peer_ = credentials.uid;
-    }
-  }
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
-  ~Connection() { all_.erase(place_); }
+  explicit PasswordChecker(asio::io_context& io) : io_(io) {}
 
-  void read() {
-    auto& parser = parser_.emplace();
-    parser.header_limit(kLargestHeader);
-    parser.body_limit(kLargestBody);
-    allow(kRequestTime);
-    beast::http::async_read(
-        socket_, buffer_, parser,
-        [self = shared_from_this()](ErrorCode error, std::size_t) { self->answer(error); });
+  // One client has few places in the queue, and so cannot keep another's first login waiting.
+  bool has_room_for(const std::string& client) const {
+    return waiting_.size() < kMostConnections && waiting_.count(client) < kMostChecksOfOneClient;
   }
 
-  void close() {
-    ErrorCode ignored;
-    socket_.close(ignored);  // NOLINT(bugprone-unused-return-value)
-    all_.splice(all_.end(), all_, place_);
+  // `done` is called, and destroyed, on the server's thread.
+  void check(const std::string& client, std::shared_ptr<Terms> terms, Login login,
+             std::function<void(bool)> done) {
+    if (!thread_) thread_.emplace(1);
+    asio::post(*thread_, [this, place = waiting_.insert(client), terms = std::move(terms),
+                          login = std::move(login), done = std::move(done)]() mutable {
+      asio::post(io_, [this, place, passed = terms->passwords->verify(login), done = std::move(done)] {
+        waiting_.erase(place);
+        done(passed);
+      });
+    });
   }
 
  private:
+  asio::io_context& io_;
+  std::multiset<std::string> waiting_;
+  std::optional<asio::thread_pool> thread_;
+};
+
+class Connection;
+
+// What the connections of one server share. Only the server's thread touches it.
+struct Site {
+  Handler handler;
+  std::shared_ptr<Terms> terms = std::make_shared<Terms>();
+  GzipCache gzip;
+  std::list<Connection*> open;  // least recently active first
+  // Pending work owns connections, so these two go first.
+  asio::io_context io{1};
+  PasswordChecker checker{io};
+};
+
+// A socket with or without TLS as one type, so that Beast is instantiated once.
+struct Stream {
+  using executor_type = Protocol::socket::executor_type;  // NOLINT(readability-identifier-naming)
+  executor_type get_executor() { return socket.get_executor(); }
+
+  template <class Buffers, class Done>
+  void async_read_some(const Buffers& buffers, Done&& done) {
+    if (tls) return tls->async_read_some(buffers, std::forward<Done>(done));
+    socket.async_read_some(buffers, std::forward<Done>(done));
+  }
+
+  template <class Buffers, class Done>
+  void async_write_some(const Buffers& buffers, Done&& done) {
+    if (tls) return tls->async_write_some(buffers, std::forward<Done>(done));
+    socket.async_write_some(buffers, std::forward<Done>(done));
+  }
+
+  Protocol::socket socket;
+  std::optional<asio::ssl::stream<Protocol::socket&>> tls;
+};
+
+// Who is at the other end.
+struct Peer {
+  std::string client;         // what shares of the server are counted by: an IP address, or a user
+  std::optional<uid_t> user;  // on a Unix socket
+};
+
+Peer identify(Protocol::socket& socket) {
+  asio::ip::tcp::endpoint remote;
+  auto size = static_cast<socklen_t>(remote.capacity());
+  if (::getpeername(socket.native_handle(), remote.data(), &size) != 0) return {};
+  if (remote.data()->sa_family != AF_UNIX) return {.client = remote.address().to_string()};
+  ucred credentials{};
+  size = sizeof credentials;
+  if (::getsockopt(socket.native_handle(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return {};
+  return {.client = std::to_string(credentials.uid), .user = credentials.uid};
+}
+
+// Owned by whatever it is waiting for: a read, a write or the check of a password.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(Protocol::socket socket, Site& site)
+      : site_(site),
+        terms_(site.terms),
+        peer_(identify(socket)),
+        stream_{.socket = std::move(socket)},
+        timer_(site.io),
+        place_(site.open.insert(site.open.end(), this)) {}
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() { close(); }
+
+  void start() {
+    allow(kFirstRequestTime);
+    if (!terms_->tls) return read();
+    stream_.tls.emplace(stream_.socket, *terms_->tls)
+        .async_handshake(asio::ssl::stream_base::server,
+                         [self = shared_from_this()](ErrorCode error) { self->on_handshake(error); });
+  }
+
+  void close() {
+    if (!stream_.socket.is_open()) return;
+    ErrorCode ignored;
+    stream_.socket.close(ignored);  // NOLINT(bugprone-unused-return-value)
+    site_.open.erase(place_);
+  }
+
+  const std::string& client() const { return peer_.client; }
+
+ private:
   void allow(std::chrono::seconds time) {
-    all_.splice(all_.end(), all_, place_);
+    if (!stream_.socket.is_open()) return;
+    site_.open.splice(site_.open.end(), site_.open, place_);
     timer_.expires_after(time);
     timer_.async_wait([weak = weak_from_this()](ErrorCode cancelled) {
       if (const auto self = weak.lock(); self && !cancelled) self->close();
     });
   }
 
-  void answer(ErrorCode error) {
-    using beast::http::error::body_limit, beast::http::error::header_limit;
-    if (error == header_limit || error == body_limit) {
-      send({.status = error == body_limit ? 413U : 431U, .body = "the request is too large\n"}, false, false);
+  void on_handshake(ErrorCode error) {
+    if (error.category() == asio::error::get_ssl_category() &&
+        ERR_GET_REASON(static_cast<unsigned>(error.value())) == SSL_R_HTTP_REQUEST) {
+      stream_.tls.reset();
+      return send({.status = 400, .body = "this port speaks HTTPS\n"});
     }
     if (error) return;
-    auto& request = parser_.value().get();
-    const bool head = request.method() == beast::http::verb::head;
-    const std::string target(request.target());
-    response_.version(request.version());
-    send(handler_({.method = head ? "GET" : std::string(request.method_string()),
-                   .path = target.substr(0, target.find('?')),
-                   .body = std::move(request.body()),
-                   .peer = peer_}),
-         request.keep_alive(), head);
+    const auto& names = terms_->client_names;
+    if (names.empty() || peer_has_name(*stream_.tls->native_handle(), names)) return read();
+    send({.status = 403, .body = "the certificate has none of the names in client_allowed_sans\n"});
   }
 
-  void send(Response response, bool keep_alive, bool head) {
-    response_.result(response.status);
-    response_.set(beast::http::field::content_type, response.content_type);
-    response_.set("X-Content-Type-Options", "nosniff");
-    response_.keep_alive(keep_alive);
-    response_.content_length(response.body.size());
-    if (!head) response_.body() = std::move(response.body);
+  void read() {
+    auto& parser = parser_.emplace();
+    parser.header_limit(kLargestHeader);
+    parser.body_limit(kLargestBody);
+    beast::http::async_read(
+        stream_, buffer_, parser,
+        [self = shared_from_this()](ErrorCode error, std::size_t) { self->on_request(error); });
+  }
+
+  void on_request(ErrorCode error) {
+    using beast::http::error::body_limit, beast::http::error::header_limit;
+    if (error == header_limit || error == body_limit)
+      return send({.status = error == body_limit ? 413U : 431U, .body = "the request is too large\n"});
+    if (error) return;
+    if (!terms_->passwords || path() == kHealthPath) return answer();
+
+    auto login = parse_basic_login(request()[Field::authorization]);
+    if (!login) return ask_for_password();
+    if (terms_->passwords->remembers(*login)) return answer();
+    if (!site_.checker.has_room_for(client()))
+      return send({.status = 429, .body = "too many logins at once\n", .headers = {{"Retry-After", "1"}}});
     allow(kResponseTime);
-    beast::http::async_write(socket_, response_,
-                             [self = shared_from_this(), keep_alive](ErrorCode error, std::size_t) {
-                               std::string().swap(self->response_.body());
-                               if (!error && keep_alive) self->read();
-                             });
+    site_.checker.check(client(), terms_, std::move(*login), [self = shared_from_this()](bool passed) {
+      passed ? self->answer() : self->ask_for_password();
+    });
   }
 
-  Protocol::socket socket_;
+  void ask_for_password() {
+    send({.status = 401,
+          .body = "a user name and password are needed\n",
+          .headers = {{"WWW-Authenticate", R"(Basic realm="gputend", charset="UTF-8")"}}});
+  }
+
+  void answer() {
+    auto response = site_.handler({.method = is_head() ? "GET" : std::string(request().method_string()),
+                                   .path = path(),
+                                   .body = std::move(request().body()),
+                                   .peer = peer_.user});
+    response.headers["Vary"] = "Accept-Encoding";
+    // Only what exists, so that clients cannot fill the cache with paths.
+    if (response.status == 200 && accepts_gzip(request()[Field::accept_encoding])) {
+      if (auto compressed = site_.gzip.compress(path(), response.body)) {
+        response.body = std::move(*compressed);
+        response.headers["Content-Encoding"] = "gzip";
+      }
+    }
+    send(std::move(response));
+  }
+
+  void send(Response response) {
+    const bool understood = parser_ && parser_->is_done();
+    auto& message = response_.emplace();
+    message.result(response.status);
+    if (understood) message.version(request().version());
+    message.keep_alive(understood && request().keep_alive());
+    for (const auto& [name, value] : terms_->headers) message.insert(name, value);
+    for (const auto& [name, value] : response.headers) message.insert(name, value);
+    message.set("X-Content-Type-Options", "nosniff");
+    message.set(Field::content_type, response.content_type);
+    message.content_length(response.body.size());
+    if (!understood || !is_head()) message.body() = std::move(response.body);
+    allow(kResponseTime);
+    beast::http::async_write(stream_, message, [self = shared_from_this()](ErrorCode error, std::size_t) {
+      if (error || !self->response_->keep_alive()) return;
+      self->response_.reset();
+      self->allow(kNextRequestTime);
+      self->read();
+    });
+  }
+
+  beast::http::request<beast::http::string_body>& request() { return parser_->get(); }
+  bool is_head() { return request().method() == beast::http::verb::head; }
+  std::string path() { return request().target().substr(0, request().target().find('?')); }
+
+  Site& site_;
+  std::shared_ptr<Terms> terms_;
+  Peer peer_;
+  Stream stream_;
   asio::steady_timer timer_;
-  const Handler& handler_;
-  Connections& all_;
-  Connections::iterator place_;
-  std::optional<uid_t> peer_;
+  std::list<Connection*>::iterator place_;  // while the socket is open
   beast::flat_buffer buffer_;
   std::optional<beast::http::request_parser<beast::http::string_body>> parser_;
-  beast::http::response<beast::http::string_body> response_;
+  std::optional<beast::http::response<beast::http::string_body>> response_;
 };
+
+// The longest idle of the client that has the most, so that a crowd from one host displaces only itself.
+Connection& most_expendable(const std::list<Connection*>& open) {
+  std::map<std::string_view, int> counts;
+  for (const auto* connection : open) ++counts[connection->client()];
+  return **std::ranges::max_element(open, {}, [&](const auto* each) { return counts[each->client()]; });
+}
 
 }  // namespace
 
@@ -130,7 +283,7 @@ class Server::Listener {
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener() {
-    io_.stop();
+    site_.io.stop();
     if (thread_.joinable()) thread_.join();
     if (!socket_file_.empty()) ::unlink(socket_file_.c_str());
   }
@@ -138,14 +291,16 @@ class Server::Listener {
   // These throw boost::system::system_error.
   void bind_tcp(const std::string& host, const std::string& port) {
     using asio::ip::tcp;
-    tcp::acceptor acceptor(io_);
-    tcp::resolver resolver(io_);
+    tcp::acceptor acceptor(site_.io);
+    tcp::resolver resolver(site_.io);
     auto endpoint = resolver.resolve(host.empty() ? "::" : host, port, tcp::resolver::passive)->endpoint();
     ErrorCode no_ipv6;
     if (acceptor.open(endpoint.protocol(), no_ipv6) && host.empty()) endpoint = {tcp::v4(), endpoint.port()};
     if (!acceptor.is_open()) acceptor.open(endpoint.protocol());
     if (endpoint.address().is_v6()) acceptor.set_option(asio::ip::v6_only(false));
     acceptor.set_option(tcp::acceptor::reuse_address(true));
+    // Inherited by each connection. TLS writes a record at a time, and Nagle would hold back the last.
+    acceptor.set_option(tcp::no_delay(true));
     acceptor.bind(endpoint);
     acceptor.listen();
     const auto bound = endpoint.address().to_string();
@@ -164,10 +319,17 @@ class Server::Listener {
     acceptor_.listen();
   }
 
+  void set_terms(std::shared_ptr<Terms> terms) {
+    asio::post(site_.io, [this, terms = std::move(terms)] {
+      site_.terms = terms;
+      while (!site_.open.empty()) site_.open.front()->close();
+    });
+  }
+
   void start(Handler handler) {
-    handler_ = std::move(handler);
-    accept();
-    thread_ = std::thread([this] { io_.run(); });
+    site_.handler = std::move(handler);
+    asio::post(site_.io, [this] { accept(); });  // behind the first terms
+    thread_ = std::thread([this] { site_.io.run(); });
   }
 
   const std::string& address() const { return address_; }
@@ -180,18 +342,16 @@ class Server::Listener {
         pause_.async_wait([this](ErrorCode) { accept(); });
         return;
       }
-      // The longest idle makes room, so that idle clients cannot starve a scrape.
-      if (connections_.size() >= kMostConnections) connections_.front()->close();
-      std::make_shared<Connection>(std::move(socket), handler_, connections_, !socket_file_.empty())->read();
+      // A newcomer is never refused, so that idle clients cannot starve a scrape.
+      if (site_.open.size() >= kMostConnections) most_expendable(site_.open).close();
+      std::make_shared<Connection>(std::move(socket), site_)->start();
       accept();
     });
   }
 
-  Handler handler_;
-  Connections connections_;
-  asio::io_context io_{1};
-  asio::basic_socket_acceptor<Protocol> acceptor_{io_};
-  asio::steady_timer pause_{io_};
+  Site site_;
+  asio::basic_socket_acceptor<Protocol> acceptor_{site_.io};
+  asio::steady_timer pause_{site_.io};
   std::string address_;
   Path socket_file_;
   std::thread thread_;
@@ -235,6 +395,20 @@ Server::Server(std::unique_ptr<Listener> listener) : listener_(std::move(listene
 Server::Server(Server&&) noexcept = default;
 Server& Server::operator=(Server&&) noexcept = default;
 Server::~Server() = default;
+
+Result<> Server::configure(const WebConfig& config) {
+  auto terms = std::make_shared<Terms>();
+  if (config.tls) {
+    auto context = make_server_context(*config.tls);
+    GPUTEND_TRY(context);
+    terms->tls = std::move(*context);
+    terms->client_names = config.tls->client_names;
+  }
+  if (!config.users.empty()) terms->passwords.emplace(config.users);
+  terms->headers = config.headers;
+  listener_->set_terms(std::move(terms));
+  return {};
+}
 
 void Server::start(Handler handler) { listener_->start(std::move(handler)); }
 std::string Server::address() const { return listener_->address(); }

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/files.h"
+#include "http/web_config.h"
 
 namespace gputend::http {
 
@@ -22,7 +23,11 @@ struct Response {
   unsigned status = 200;
   std::string content_type = "text/plain; charset=utf-8";
   std::string body;
+  Headers headers;
 };
+
+// Needs no password: a kubelet's probe cannot be given a secret.
+inline constexpr const char* kHealthPath = "/healthz";
 
 // Runs on the server's one thread, so it must be quick.
 using Handler = std::function<Response(const Request&)>;
@@ -38,6 +43,10 @@ class Server {
   Server(Server&&) noexcept;
   Server& operator=(Server&&) noexcept;
   ~Server();
+
+  // Safe from any thread, before or after start(). Closes the connections that were let in on the old terms.
+  // On failure nothing changes.
+  Result<> configure(const WebConfig& config);
 
   void start(Handler handler);
   std::string address() const;
