@@ -39,13 +39,14 @@ gputend_folder(http USES base LIBRARIES OpenSSL::SSL crypt z)
 gputend_folder(rpc USES base LIBRARIES grpc)
 gputend_folder(metrics USES base model LIBRARIES ${PROMETHEUS_CORE})
 gputend_folder(control USES base model placement http agent/agent_api.h)
+gputend_folder(web USES base model http agent/agent_api.h)
 gputend_folder(actions USES base model health agent/agent_api.h agent/cluster_api.h)
 gputend_folder(amd_health USES base model rpc agent/agent_api.h LIBRARIES amd_health_proto)
 gputend_folder(kubernetes USES base model placement http rpc agent/agent_api.h agent/cluster_api.h
                LIBRARIES yaml-cpp kubernetes_proto)
 gputend_folder(doctor USES base model LIBRARIES yaml-cpp)
 gputend_folder(cli USES base model health placement sources config store agent http metrics control actions amd_health kubernetes
-               doctor LIBRARIES CLI11::CLI11)
+               doctor web LIBRARIES CLI11::CLI11)
 
 add_executable(gputend src/cli/main.cpp)
 target_link_libraries(gputend PRIVATE gputend_cli)

@@ -13,6 +13,19 @@ function(gputend_folder name)
   if(protos)
     gputend_protos(${name}_proto ${protos})
   endif()
+
+  file(GLOB assets CONFIGURE_DEPENDS src/${name}/assets/*)
+  if(assets)
+    gputend_embed(gputend_${name} ${assets})
+  endif()
+endfunction()
+
+function(gputend_embed target)
+  set(source ${PROJECT_BINARY_DIR}/${target}_assets.cpp)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  add_custom_command(OUTPUT ${source} COMMAND ${CMAKE_COMMAND} -DOUTPUT=${source} "-DFILES=${ARGN}" -P ${script}
+                     DEPENDS ${script} ${ARGN} VERBATIM)
+  target_sources(${target} PRIVATE ${source})
 endfunction()
 
 function(gputend_protos target)

@@ -8,8 +8,10 @@ build_packages=(
   prometheus-cpp-dev zlib1g-dev
 )
 test_packages=(busybox-static libgmock-dev libgtest-dev openssl python3-grpcio python3-pytest python3-pytest-xdist)
+browser_packages=(chromium chromium-driver python3-selenium)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gputend
 linters=$cache/linters-22.1.0/bin
+script_linters=$cache/script-linters-10.1.0
 
 die() {
   echo "dev: $*" >&2
@@ -66,4 +68,7 @@ install_linters() {
   install_packages git mypy python3 shellcheck
   command -v micromamba >/dev/null || die "the linters are installed with micromamba, which is not on the PATH"
   install_from_conda "${linters%/bin}" clang-tools=22.1.0 clang-22=22.1.0 ruff=0.16.9
+  install_from_conda "$script_linters" eslint=10.1.0 nodejs=24 typescript=5.9.3
 }
+
+script_linter() { CONDA_PREFIX=$script_linters PATH=$script_linters/bin:$PATH "$@"; }

@@ -12,6 +12,7 @@
 #include "cli/web_config_watcher.h"
 #include "cli/wiring.h"
 #include "kubernetes/credentials.h"
+#include "web/page.h"
 
 namespace gputend::cli {
 namespace {
@@ -71,6 +72,8 @@ Result<int> serve(NodeOptions node, const ServeOptions& options) {
   routes.emplace(make_routes(*agent));
   agent->run_until_settled(Clock::now() + kWaitForFirstSample);
   GPUTEND_TRY(check_pools(*agent->snapshot()));
+  const auto title = name->empty() ? environment("NODE_NAME", host_name()) : *name;
+  for (const auto& [path, page] : web::page_routes(*agent, title)) routes->add(path, page);
   const auto answer = [&routes](const http::Request& request) { return routes->answer(request); };
   control->start(answer);
   web->start(answer);

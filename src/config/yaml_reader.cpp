@@ -14,14 +14,15 @@ void reject_invisible_mistakes(std::string_view text) {
   for (std::size_t start = 0; start < text.size(); ++mark.line) {
     const auto line = text.substr(start, text.find('\n', start) - start);
     start += line.size() + 1;
+    const auto reject = [&](const char* cause) { throw YAML::ParserException(mark, cause); };
+    // Even in a comment, which would swallow the rest of the file.
+    if (contains(trim(line), "\r")) reject("lines must end with LF or CRLF, and this file has CR alone");
     const auto content = trim(line.substr(0, line.find('#')));
     if (content.empty()) continue;
-    const auto reject = [&](const char* cause) { throw YAML::ParserException(mark, cause); };
     if (contains(line.substr(0, line.find_first_not_of(" \t")), "\t"))
       reject("YAML is indented with spaces, and this line has a tab");
     if (contains(content, "\u00a0"))
       reject("this line has a no-break space, as text copied from a page often does");
-    if (contains(content, "\r")) reject("lines must end with LF or CRLF, and this file has CR alone");
     if (content.starts_with("```")) reject("this is a Markdown fence; keep only what is inside it");
   }
 }

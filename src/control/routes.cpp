@@ -4,7 +4,6 @@
 #include "control/commands.h"
 #include "control/questions.h"
 #include "control/status_json.h"
-#include "control/summary.h"
 #include "control/topology_views.h"
 
 namespace gputend {
@@ -28,10 +27,6 @@ http::Response ask(Result<Json> (*answer)(const Snapshot&, const Json&), const S
 }  // namespace
 
 Routes::Routes(AgentApi& agent) : agent_(agent) {
-  add("/", [&agent]() -> http::Response {
-    return {.body = fmt::format("gputend {}\n{}\n\n/metrics\n/healthz\n{}\n{}\n", GPUTEND_VERSION,
-                                summarise(*agent.snapshot()).line, kStatusPath, kEventsPath)};
-  });
   // The agent's own health, never the GPUs': restarting it mends none of them.
   add(http::kHealthPath, [&agent]() -> http::Response {
     if (Clock::now() - agent.snapshot()->taken > kStalled)

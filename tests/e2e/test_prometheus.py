@@ -1,16 +1,13 @@
 """Against Debian's Prometheus."""
 
-import json
-import socket
 import subprocess
-import urllib.parse
-from http.client import HTTPConnection
 
 import pytest
 
-from harness import settles, write
+from harness import settles
 from harness.amd import Amd
 from harness.nvidia import Nvidia
+from harness.prometheus import prometheus
 
 
 @pytest.fixture
@@ -35,31 +32,9 @@ def test_promtool_finds_nothing_wrong(agent):
 
 def test_prometheus_scrapes_each_gpus_temperature(agent, scratch):
     job = {"job_name": "gputend", "scrape_interval": "1s", "static_configs": [{"targets": [f"127.0.0.1:{agent.port}"]}]}
-    write(scratch / "prometheus.yml", json.dumps({"scrape_configs": [job]}))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-
-    def query(expression, label):
-        connection = HTTPConnection("127.0.0.1", port, timeout=30)
-        connection.request("GET", "/api/v1/query?" + urllib.parse.urlencode({"query": expression}))
-        response = connection.getresponse()
-        assert response.status == 200
-        return {series["metric"][label]: series["value"][1] for series in json.load(response)["data"]["result"]}
-
-    with subprocess.Popen(
-        [
-            "prometheus",
-            f"--web.listen-address=127.0.0.1:{port}",
-            "--config.file=prometheus.yml",
-            "--storage.tsdb.path=data",
-        ],
-        cwd=scratch,
-    ) as server:
-        try:
-            settles(
-                lambda: query("gputend_gpu_temperature_celsius", "gpu"),
-                {"0": "40", "1": "40", "2": "41", "3": "41", "4": "42"},
-            )
-            assert query('gputend_gpu_info{gpu="4"}', "model") == {'a "quoted" \\ name': "1"}
-        finally:
-            server.kill()
+    with prometheus(scratch, [job]) as query:
+        settles(
+            lambda: query("gputend_gpu_temperature_celsius", "gpu"),
+            {"0": "40", "1": "40", "2": "41", "3": "41", "4": "42"},
+        )
+        assert query('gputend_gpu_info{gpu="4"}', "model") == {'a "quoted" \\ name': "1"}

@@ -39,7 +39,7 @@ class Agent:
         def announced():
             if self.process.poll() is not None:
                 raise RuntimeError(f"the agent ended: {self.log}")
-            return re.search(r"serving on https?://127\.0\.0\.1:(\d+)", self.log)
+            return re.search(r"serving on https?://\S+:(\d+)", self.log)
 
         self.port = int(until(announced)[1])
         return self

@@ -1,0 +1,74 @@
+// What the page reads of the agent's JSON; docs/commands.md has the whole. null is "unknown".
+
+type Known = number | null;
+type Health = "healthy" | "degraded" | "unhealthy";
+type Charted = "utilization_ratio" | "memory_used_bytes" | "temperature_celsius" | "power_watts";
+
+interface Fault {
+  rule: string;
+  severity: Health;
+  detail: string;
+  advice: string;
+  since: string;
+  injected: boolean;
+  held_by: string[];
+}
+
+interface GpuProcess {
+  pid: number;
+  name: string | null;
+  memory_bytes?: Known;
+}
+
+interface Gpu {
+  index: number;
+  uuid: string;
+  model: string | null;
+  pci: string | null;
+  memory_total_bytes: Known;
+  health: Health;
+  faults: Fault[];
+  workloads: { namespace: string; pod: string }[];
+  processes: GpuProcess[] | null;
+  partitions: unknown[];
+  resources?: string[];
+  throttled: string[] | null;
+  unread_because: string | null;
+  readings: Record<Charted | "power_limit_watts" | "slowdown_temperature_celsius", Known>;
+}
+
+interface Status {
+  origin: "hardware" | "simulated" | "captured";
+  outcome: "usable" | "unhealthy" | "unknown";
+  summary: string;
+  faults: (Fault & { vendor: string })[];
+  drivers: { vendor: string; version: string | null; warning: string | null }[];
+  problems: { part: string; message: string }[];
+  gpus: Gpu[];
+}
+
+interface GpuEvent {
+  kind: string;
+  pci: string | null;
+  code: Known;
+  count: number;
+  action: string;
+  last: string;
+  text: string | null;
+  processes: GpuProcess[];
+}
+
+interface GpuHistory {
+  node: string;
+  step_seconds: number;
+  ages_seconds: number[];
+  gpus: ({ index: number } & Record<Charted, Known[]>)[];
+}
+
+interface Topology {
+  gpus: { index: number; numa: Known; switch_links: number }[];
+  links: { a: number; b: number; kind: string; count: number }[];
+  nics: { name: string; numa: Known; paths: { gpu: number; kind: string }[] }[];
+  numa_nodes: { id: number; cpus: string | null }[];
+  pcie_switches: number[][];
+}

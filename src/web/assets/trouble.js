@@ -1,0 +1,94 @@
+// Faults with their next step, and recent events.
+
+import { html } from "./dom.js";
+import { badge, moment, processName } from "./words.js";
+
+const mostEvents = 20;
+
+/** @param {Gpu} gpu */
+const linkTo = (gpu) => html("a", { href: `#gpu-${gpu.index}` }, `GPU ${gpu.index}`);
+
+/**
+ * The agent's advice has its commands between backticks.
+ * @param {string} advice
+ */
+const withCommands = (advice) => advice.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+
+/**
+ * @param {import("./dom.js").Child} owner
+ * @param {Fault} fault
+ */
+function faultRow(owner, fault) {
+  return html(
+    "li",
+    { class: `panel fault ${fault.severity}` },
+    html(
+      "div",
+      {},
+      html(
+        "header",
+        {},
+        html("h3", {}, owner, ` · ${fault.rule}`),
+        badge(fault.severity),
+        fault.injected && html("span", { class: "badge drill" }, "injected"),
+      ),
+      html("p", {}, fault.detail),
+      html(
+        "p",
+        { class: "muted" },
+        "Since ",
+        moment(fault.since),
+        fault.held_by.length > 0 && `, when it was held by ${fault.held_by.join(", ")}`,
+      ),
+    ),
+    html("p", { class: "next" }, html("b", {}, "Next step"), " ", ...withCommands(fault.advice)),
+  );
+}
+
+/**
+ * The gravest first.
+ * @param {Status} status
+ */
+export function faults(status) {
+  const all = [
+    ...status.faults.map((fault) => ({ owner: `Every ${fault.vendor.toUpperCase()} GPU`, fault })),
+    ...status.gpus.flatMap((gpu) => gpu.faults.map((fault) => ({ owner: linkTo(gpu), fault }))),
+  ];
+  if (all.length === 0) return [];
+  all.sort((a, b) => Number(b.fault.severity === "unhealthy") - Number(a.fault.severity === "unhealthy"));
+  return [html("h2", {}, "Faults"), html("ul", {}, ...all.map(({ owner, fault }) => faultRow(owner, fault)))];
+}
+
+/**
+ * @param {GpuEvent} event
+ * @param {Gpu[]} gpus
+ */
+function eventRow(event, gpus) {
+  const gpu = gpus.find(({ pci }) => pci !== null && pci === event.pci);
+  const name = [event.kind === "xid" ? "Xid" : event.kind, event.code ?? ""].join(" ");
+  return html(
+    "li",
+    {},
+    moment(event.last),
+    html("span", {}, gpu ? linkTo(gpu) : (event.pci ?? "node")),
+    html("b", {}, name, event.count > 1 && html("small", {}, ` × ${event.count}`)),
+    html("p", {}, event.text, ...event.processes.map((process) => html("bdi", {}, processName(process)))),
+    html("span", { class: "muted" }, event.action === "none" ? "no action" : event.action),
+  );
+}
+
+/**
+ * The latest first.
+ * @param {GpuEvent[]} journal
+ * @param {Gpu[]} gpus
+ */
+export function events(journal, gpus) {
+  const latest = [...journal].sort((a, b) => b.last.localeCompare(a.last)).slice(0, mostEvents);
+  const some = latest.length < journal.length;
+  return [
+    html("h2", {}, "Recent events", some && html("small", {}, ` the latest ${latest.length} of ${journal.length}`)),
+    latest.length > 0
+      ? html("ol", { class: "panel" }, ...latest.map((event) => eventRow(event, gpus)))
+      : html("p", { class: "panel muted" }, "No Xid, PCIe error or reset has been seen."),
+  ];
+}

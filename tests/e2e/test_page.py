@@ -1,0 +1,163 @@
+"""The live page, in headless Chromium."""
+
+import json
+import signal
+from urllib.parse import urlsplit
+
+import pytest
+
+from harness import settles, until, write
+from harness.browser import Browser
+from harness.nvidia import MIB, Nvidia
+from harness.web import HASHES, Authority
+
+pytestmark = pytest.mark.release_build
+
+MARKUP = "<img src=x onerror=\"document.title='ran'\">&amp;"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    browser = Browser()
+    yield browser
+    browser.driver.quit()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens an agent's page. No visit may end with a script's error, or with something that the policy blocked."""
+
+    def open_page(agent, **screen):
+        browser.open(f"http://127.0.0.1:{agent.port}/", **screen)
+        until(lambda: browser.text("#events h2"))
+        return browser
+
+    yield open_page
+    assert browser.complaints() == []
+    browser.open("about:blank")
+
+
+def test_a_fault_comes_and_goes_without_a_reload(serve, visit):
+    agent = serve("--simulate", "hgx-h100").ready()
+    page = visit(agent)
+    settles(lambda: page.texts(".card .badge"), ["✓healthy"] * 8)
+    page.evaluate("window.loadedOnce = true")
+
+    agent.run("inject", "--gpu", 5, "--xid", 79)
+    settles(lambda: page.texts(".card.unhealthy h3"), ["GPU 5"])
+    [fault] = agent.gpu(5)["faults"]
+    assert page.texts(".fault h3") == [f"GPU 5 · {fault['rule']}"]
+    assert page.texts(".fault .next") == [f"Next step {fault['advice']}".replace("`", "")]
+    assert "injected" in page.texts(".fault .badge")
+
+    agent.run("clear", "--gpu", 5)
+    settles(lambda: page.texts(".fault, .card.unhealthy"), [])
+    assert page.evaluate("window.loadedOnce")
+
+
+def test_names_stay_text(host, serve, visit):
+    nvidia = Nvidia(host, ["h100"])
+    nvidia.set(0, name=MARKUP, compute_processes=f"7 {2048 * MIB}")
+    write(host.root / "proc/7/comm", "<b>'\"\n\x1b[2J</b>")
+    agent = serve().ready(1)
+    host.printk(f"NVRM: Xid (PCI:{nvidia.addresses[0][:-2]}): 31, pid=8, name=<i>job</i>, {MARKUP}")
+    page = visit(agent)
+
+    settles(lambda: page.texts(".holders bdi"), ["<b>'\"\ufffd\ufffd[2J</b> (7)"])
+    settles(lambda: page.texts("#events bdi"), ["<i>job</i> (8)"])
+    assert MARKUP in page.text("#events li")
+    assert MARKUP in page.text(".card > p")
+    assert page.texts("main img, bdi *") == []
+    assert page.evaluate("document.title").endswith("gputend")
+
+
+def test_unknown_is_not_zero(host, serve, visit):
+    nvidia = Nvidia(host, ["h100", "h100-mig"])
+    page = visit(serve().ready(2))
+    settles(lambda: page.texts(".card .utilization_ratio .figure"), ["35 %", "unknown"])
+    assert page.texts("#gpu-1 .utilization_ratio path") == []
+    assert "35 %mean of 1 of 2 GPUs" in page.texts("#totals dd")
+
+    nvidia.set(0, utilization="0 0")
+    settles(lambda: page.texts(".card .utilization_ratio .figure"), ["0 %", "unknown"])
+
+
+def test_the_charts_open_with_what_happened_before(host, serve, visit):
+    nvidia = Nvidia(host, ["h100"])
+    agent = serve().ready(1)
+
+    def recorded():
+        gpus = json.loads(agent.request("GET", "/api/v1/history")[1])["gpus"]
+        return gpus and gpus[0]["temperature_celsius"][-1]
+
+    settles(recorded, 40)
+    nvidia.set(0, temperature=61)
+    settles(recorded, 61)
+    assert visit(agent).texts(".temperature_celsius title") == ["Lowest 40 °C, highest 61 °C"]
+
+
+def test_it_says_when_the_node_is_simulated_or_the_agent_unreachable(serve, visit):
+    agent = serve("--simulate", "mi300x").ready()
+    page = visit(agent)
+    simulated, unreachable = "This node is simulated.", "The agent is unreachable."
+    settles(lambda: page.texts(".notice b"), [simulated])
+
+    agent.stop()
+    settles(lambda: page.texts(".notice b"), [unreachable, simulated])
+    assert len(page.texts(".stale .card")) == 8
+
+    agent.start()
+    settles(lambda: page.texts(".notice b, .stale"), [simulated])
+
+    agent.process.send_signal(signal.SIGSTOP)
+    settles(lambda: page.texts(".notice b"), [unreachable, simulated])
+
+
+def test_a_node_without_gpus_is_not_called_well(serve, visit):
+    page = visit(serve())
+    assert "Cannot tell." in page.texts(".notice b")
+    assert page.texts(".card, #totals *") == []
+
+
+def test_it_asks_no_other_host_and_the_browser_would_not_let_it(serve, visit):
+    agent, other = serve("--simulate", "hgx-h100"), serve("--simulate", "hgx-h100", name="other")
+    page = visit(agent)
+    assert {urlsplit(url).netloc for url in page.requests()} == {f"127.0.0.1:{agent.port}"}
+
+    attempt = "fetch(arguments[0], {mode: 'no-cors'}).then(() => 'answered', () => 'blocked')"
+    assert page.complaints() == []
+    assert page.evaluate(attempt, f"http://127.0.0.1:{other.port}/healthz") == "blocked"
+    until(lambda: any("Content Security Policy" in complaint for complaint in page.complaints()))
+    page.open("about:blank")
+
+
+@pytest.mark.parametrize(
+    ("machine", "gpus", "switches", "links"),
+    [
+        ("hgx-h100", 8, 1, 8),
+        ("dgx1-v100", 8, 0, 16),
+        ("dgx2-v100", 16, 1, 16),
+        ("pcie-pairs", 8, 0, 4),
+        ("mi300x", 8, 0, 28),
+    ],
+)
+def test_each_machine_is_drawn_and_fits_a_phone(serve, visit, machine, gpus, switches, links):
+    page = visit(serve("--simulate", machine).ready(gpus), width=360)
+    settles(lambda: sorted(page.texts(".device.healthy text")), sorted(f"GPU {index}" for index in range(gpus)))
+    assert (len(page.texts(".nvswitch")), len(page.texts("figure > svg > .fabric"))) == (switches, links)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_it_follows_the_colour_scheme(serve, visit):
+    agent = serve("--simulate", "pcie-pairs")
+    red = "Number(getComputedStyle(element).backgroundColor.match(/\\d+/)[0])"
+    [light], [dark] = (visit(agent, scheme=scheme).each("body", red) for scheme in ("light", "dark"))
+    assert dark < 64 < 192 < light
+
+
+def test_it_works_over_tls_with_a_password(serve, scratch, browser):
+    settings = {"tls_server_config": Authority(scratch).issue("server"), "basic_auth_users": {"ann": HASHES["first"]}}
+    write(scratch / "web.yml", json.dumps(settings))
+    agent = serve("--simulate", "hgx-h100", "--web-config-file", scratch / "web.yml")
+    browser.open(f"https://ann:first@127.0.0.1:{agent.port}/")
+    settles(lambda: len(browser.texts(".card")), 8)
