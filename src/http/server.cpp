@@ -99,14 +99,14 @@ struct Stream {
 
   template <class Buffers, class Done>
   void async_read_some(const Buffers& buffers, Done&& done) {
-    if (tls) return tls->async_read_some(buffers, std::forward<Done>(done));
-    socket.async_read_some(buffers, std::forward<Done>(done));
+    tls ? tls->async_read_some(buffers, std::forward<Done>(done))
+        : socket.async_read_some(buffers, std::forward<Done>(done));
   }
 
   template <class Buffers, class Done>
   void async_write_some(const Buffers& buffers, Done&& done) {
-    if (tls) return tls->async_write_some(buffers, std::forward<Done>(done));
-    socket.async_write_some(buffers, std::forward<Done>(done));
+    tls ? tls->async_write_some(buffers, std::forward<Done>(done))
+        : socket.async_write_some(buffers, std::forward<Done>(done));
   }
 
   Protocol::socket socket;
@@ -146,10 +146,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void start() {
     allow(kFirstRequestTime);
-    if (!terms_->tls) return read();
-    stream_.tls.emplace(stream_.socket, *terms_->tls)
-        .async_handshake(asio::ssl::stream_base::server,
-                         [self = shared_from_this()](ErrorCode error) { self->on_handshake(error); });
+    if (terms_->tls) {
+      stream_.tls.emplace(stream_.socket, *terms_->tls)
+          .async_handshake(asio::ssl::stream_base::server,
+                           [self = shared_from_this()](ErrorCode error) { self->on_handshake(error); });
+    } else {
+      read();
+    }
   }
 
   void close() {
@@ -175,12 +178,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (error.category() == asio::error::get_ssl_category() &&
         ERR_GET_REASON(static_cast<unsigned>(error.value())) == SSL_R_HTTP_REQUEST) {
       stream_.tls.reset();
-      return send({.status = 400, .body = "this port speaks HTTPS\n"});
+      send({.status = 400, .body = "this port speaks HTTPS\n"});
     }
     if (error) return;
     const auto& names = terms_->client_names;
-    if (names.empty() || peer_has_name(*stream_.tls->native_handle(), names)) return read();
-    send({.status = 403, .body = "the certificate has none of the names in client_allowed_sans\n"});
+    if (names.empty() || peer_has_name(*stream_.tls->native_handle(), names)) {
+      read();
+    } else {
+      send({.status = 403, .body = "the certificate has none of the names in client_allowed_sans\n"});
+    }
   }
 
   void read() {
@@ -195,17 +201,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void on_request(ErrorCode error) {
     using beast::http::error::body_limit, beast::http::error::header_limit;
     if (error == header_limit || error == body_limit)
-      return send({.status = error == body_limit ? 413U : 431U, .body = "the request is too large\n"});
+      send({.status = error == body_limit ? 413U : 431U, .body = "the request is too large\n"});
     if (error) return;
-    if (!terms_->passwords || path() == kHealthPath) return answer();
-
     auto login = parse_basic_login(request()[Field::authorization]);
-    if (!login) return ask_for_password();
-    if (terms_->passwords->remembers(*login)) return answer();
-    if (!site_.checker.has_room_for(client()))
-      return send({.status = 429, .body = "too many logins at once\n", .headers = {{"Retry-After", "1"}}});
+    if (!terms_->passwords || path() == kHealthPath || (login && terms_->passwords->remembers(*login))) {
+      answer();
+    } else if (!login) {
+      ask_for_password();
+    } else if (site_.checker.has_room_for(client())) {
+      check(std::move(*login));
+    } else {
+      send({.status = 429, .body = "too many logins at once\n", .headers = {{"Retry-After", "1"}}});
+    }
+  }
+
+  void check(Login login) {
     allow(kResponseTime);
-    site_.checker.check(client(), terms_, std::move(*login), [self = shared_from_this()](bool passed) {
+    site_.checker.check(client(), terms_, std::move(login), [self = shared_from_this()](bool passed) {
       passed ? self->answer() : self->ask_for_password();
     });
   }

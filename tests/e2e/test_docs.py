@@ -26,6 +26,6 @@ def test_the_reference_pages_are_current(page):
 def test_every_link_leads_somewhere():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-            headings = re.findall(r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", (page.parent / (file or page.name)).read_text("latin-1"), re.MULTILINE)
             anchors = {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
             assert anchor in {"", *anchors}, f"{page.name}: {file}#{anchor}"

@@ -47,7 +47,9 @@ def test_a_fault_comes_and_goes_without_a_reload(serve, visit):
     settles(lambda: page.texts(".card.unhealthy h3"), ["GPU 5"])
     [fault] = agent.gpu(5)["faults"]
     assert page.texts(".fault h3") == [f"GPU 5 · {fault['rule']}"]
-    assert page.texts(".fault .next") == [f"Next step {fault['advice']}".replace("`", "")]
+    assert page.texts(".fault .next") == [
+        f"Next step end the drill with gputend clear. Were it real: {fault['advice']}".replace("`", "")
+    ]
     assert "injected" in page.texts(".fault .badge")
 
     agent.run("clear", "--gpu", 5)
@@ -71,12 +73,29 @@ def test_names_stay_text(host, serve, visit):
     assert page.evaluate("document.title").endswith("gputend")
 
 
+def test_a_pod_is_the_holder_and_its_name_stays_text(serve, visit):
+    """No kubelet would allow such a name, so it is put into the agent's answer."""
+    agent = serve("--simulate", "hgx-h100").ready()
+    page = visit(agent)
+    status = agent.status()
+    status["gpus"][3]["workloads"] = [{"namespace": "team", "pod": MARKUP, "container": name} for name in "ab"]
+    page.answer("status", json.dumps(status))
+    until(lambda: page.texts("#gpu-3 .holders bdi").count(f"team/{MARKUP}") == 1)
+    assert page.texts("main img") == []
+
+
+def test_a_stalled_agent_is_not_shown_as_live(serve, visit):
+    page = visit(serve("--simulate", "hgx-h100"))
+    page.answer("healthz", "", status=503)
+    until(lambda: "The agent has stalled." in page.texts(".stale .notice b"))
+
+
 def test_unknown_is_not_zero(host, serve, visit):
     nvidia = Nvidia(host, ["h100", "h100-mig"])
     page = visit(serve().ready(2))
     settles(lambda: page.texts(".card .utilization_ratio .figure"), ["35 %", "unknown"])
     assert page.texts("#gpu-1 .utilization_ratio path") == []
-    assert "35 %mean of 1 of 2 GPUs" in page.texts("#totals dd")
+    assert "35 %mean of 1 GPU; 1 unknown" in page.texts("#totals dd")
 
     nvidia.set(0, utilization="0 0")
     settles(lambda: page.texts(".card .utilization_ratio .figure"), ["0 %", "unknown"])

@@ -49,6 +49,12 @@ class Browser:
     def text(self, selector):
         return "\n".join(self.texts(selector))
 
+    def answer(self, ending, body, status=200):
+        """From now on the page gets this for the addresses that end so."""
+        script = """const [ending, body, status] = arguments, real = fetch;
+            fetch = async (url, how) => `${url}`.endsWith(ending) ? new Response(body, {status}) : real(url, how);"""
+        self.driver.execute_script(script, ending, body, status)
+
     def requests(self):
         """The addresses asked for since the last call."""
         events = [json.loads(entry["message"])["message"] for entry in self.driver.get_log("performance")]

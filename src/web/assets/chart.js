@@ -9,7 +9,10 @@ const height = 100;
  * The seconds that the charts cover: whole minutes, so that a young agent's are not mostly empty.
  * @param {GpuHistory} history
  */
-export const spanOf = (history) => 60 * Math.max(1, Math.round((history.ages_seconds[0] ?? 0) / 60));
+export function spanOf({ ages_seconds: [oldest = 0], step_seconds: step }) {
+  // A full history overhangs its last minute by a step or two.
+  return 60 * Math.max(1, Math.ceil((oldest - 2 * step) / 60));
+}
 
 /**
  * The stretches of known values. What was unknown or not recorded is a gap, and is never bridged.

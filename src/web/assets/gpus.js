@@ -30,7 +30,13 @@ const measures = [
     total: "highest",
     full: (gpu) => gpu.readings.slowdown_temperature_celsius ?? 100,
   },
-  { key: "power_watts", label: "Power", unit: units.watts, total: "sum", full: (gpu) => gpu.readings.power_limit_watts },
+  {
+    key: "power_watts",
+    label: "Power",
+    unit: units.watts,
+    total: "sum",
+    full: (gpu) => gpu.readings.power_limit_watts,
+  },
 ];
 
 const mostHolders = 3;
@@ -59,8 +65,8 @@ function totalTile({ key, label, unit, total, full }, gpus) {
   const added = Number(sum(values));
   const value = { sum: added, mean: added / values.length, highest: Math.max(...values) }[total];
   const whole = total === "sum" ? sum(reporting.map(full)) : null;
-  const some = reporting.length < gpus.length ? `${reporting.length} of ` : "";
-  return tile(label, figure(value, unit, whole), `${total} of ${some}${countOf(gpus.length, "GPU")}`);
+  const silent = reporting.length < gpus.length ? `; ${gpus.length - reporting.length} unknown` : "";
+  return tile(label, figure(value, unit, whole), `${total} of ${countOf(reporting.length, "GPU")}${silent}`);
 }
 
 /** @param {Gpu[]} gpus */

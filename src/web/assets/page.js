@@ -28,7 +28,8 @@ async function get(path, tolerated) {
 }
 
 /** @type {(path: string, tolerated?: number) => Promise<any>} */
-const getJson = (path, tolerated) => get(`api/v1/${path}`, tolerated).then((reply) => (reply.ok ? reply.json() : null));
+const getJson = (path, tolerated) =>
+  get(`api/v1/${path}`, tolerated).then((reply) => (reply.ok ? reply.json() : null));
 
 async function ask() {
   /** @type {[Status, {events: GpuEvent[]}, GpuHistory, Topology | null, Response]} */
@@ -66,13 +67,15 @@ function noticesOf({ status, stalled }) {
 function render(answer, failure) {
   const live = failure === null && !answer?.stalled;
   const node = answer?.history.node ?? location.hostname;
-  const drivers = (answer?.status.drivers ?? []).filter(({ version }) => version !== null);
+  const drivers = (answer?.status.drivers ?? [])
+    .filter(({ version }) => version !== null)
+    .map(({ vendor, version }) => `${vendor.toUpperCase()} driver ${version}`);
   document.title = `${node} · gputend`;
   document.body.classList.toggle("stale", !live);
   show("header", [
     html("img", { src: "assets/icon.svg", alt: "gputend", width: 32, height: 32 }),
     html("h1", {}, node),
-    html("p", { class: "muted" }, drivers.map((each) => `${each.vendor.toUpperCase()} driver ${each.version}`).join(" · ")),
+    html("p", { class: "muted" }, drivers.join(" · ")),
     html("p", { class: `pulse ${live ? "healthy" : "unhealthy"}` }, live ? "live" : "not live"),
   ]);
   const lastHeard = answer ? [" What follows is from ", moment(answer.time), "."] : [];

@@ -46,7 +46,8 @@ function branchesOf(topology, gpus) {
   for (const { index, numa } of topology.gpus) {
     const gpu = gpus.find((each) => each.index === index);
     const state = gpu ? condition(gpu) : "unknown";
-    add(first(index), numa, { label: `${state === "healthy" ? "" : `${marks[state]} `}GPU ${index}`, state, gpu: index });
+    const mark = state === "healthy" ? "" : `${marks[state]} `;
+    add(first(index), numa, { label: `${mark}GPU ${index}`, state, gpu: index });
   }
   for (const { name, numa, paths } of topology.nics) {
     const near = paths.find(({ kind }) => kind === "pix") ?? paths.find(({ kind }) => kind === "pxb");

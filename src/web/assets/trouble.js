@@ -9,10 +9,14 @@ const mostEvents = 20;
 const linkTo = (gpu) => html("a", { href: `#gpu-${gpu.index}` }, `GPU ${gpu.index}`);
 
 /**
- * The agent's advice has its commands between backticks.
- * @param {string} advice
+ * Nobody should reset a GPU, or reboot a node, for a drill.
+ * @param {Fault} fault
  */
-const withCommands = (advice) => advice.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+function nextStep({ advice, injected }) {
+  const text = injected ? `end the drill with \`gputend clear\`. Were it real: ${advice}` : advice;
+  const parts = text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+  return html("p", { class: "next" }, html("b", {}, "Next step"), " ", ...parts);
+}
 
 /**
  * @param {import("./dom.js").Child} owner
@@ -41,7 +45,7 @@ function faultRow(owner, fault) {
         fault.held_by.length > 0 && `, when it was held by ${fault.held_by.join(", ")}`,
       ),
     ),
-    html("p", { class: "next" }, html("b", {}, "Next step"), " ", ...withCommands(fault.advice)),
+    nextStep(fault),
   );
 }
 
@@ -89,6 +93,6 @@ export function events(journal, gpus) {
     html("h2", {}, "Recent events", some && html("small", {}, ` the latest ${latest.length} of ${journal.length}`)),
     latest.length > 0
       ? html("ol", { class: "panel" }, ...latest.map((event) => eventRow(event, gpus)))
-      : html("p", { class: "panel muted" }, "No Xid, PCIe error or reset has been seen."),
+      : html("p", { class: "panel muted" }, "No Xid, PCIe error or reset is on record."),
   ];
 }
