@@ -2,11 +2,11 @@
 
 import subprocess
 
-# bcrypt, by password. The slow one takes about half a second to check.
+# bcrypt, by password. The slow one takes about a quarter of a second to check.
 HASHES = {
     "first": "$2y$04$gn0jdcKUV0JTbLdbPsKTS.UvJN99E5fBw3tMUZyNXxJwkEGNSel3a",
     "sécond: two": "$2a$04$IzSSgY/kbVMVsY9.5HGJX.LMoleKEX633IQvGBkMpcHkA1IveiJhW",
-    "slow": "$2b$13$jNP4hZlfNIp2wMI7QMXu6.maM7Am0j1KO6BNmp9HrQXGK/bOSuA4q",
+    "slow": "$2b$12$JWFoEXH9lEmlz1uMqPYfK.keyjLM8zqiyaISo4kAX5eWzkh4rq6AG",
 }
 
 
