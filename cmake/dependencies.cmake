@@ -6,8 +6,6 @@ find_package(SQLite3 REQUIRED)
 foreach(package CLI11 fmt nlohmann_json pugixml tl-expected yaml-cpp)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
-# Not through its CMake package, which asks for curl on behalf of a part that we do not use.
-find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 

@@ -15,7 +15,6 @@ CONFINED = {
     "cuda.h": ("sources/nvidia/cuda_api_test.cpp",),
     "grpcpp/": ("rpc/",),
     "nvml.h": ("sources/nvidia/nvml_api_test.cpp",),
-    "prometheus/": ("metrics/",),
     "sqlite3.h": ("store/",),
 }
 # Headers that are private to a part of their folder.

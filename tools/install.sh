@@ -5,7 +5,7 @@ build_packages=(
   build-essential ccache cmake ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc
   libboost1.81-dev libc-ares-dev libcereal-dev libcli11-dev libcrypt-dev libexpected-dev libfmt-dev libgrpc++-dev
   libprotobuf-dev libpugixml-dev libre2-dev libsqlite3-dev libssl-dev libyaml-cpp-dev nlohmann-json3-dev
-  prometheus-cpp-dev zlib1g-dev
+  zlib1g-dev
 )
 test_packages=(busybox-static libgmock-dev libgtest-dev openssl python3-grpcio python3-pytest python3-pytest-xdist)
 browser_packages=(chromium chromium-driver python3-selenium)

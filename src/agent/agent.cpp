@@ -49,6 +49,11 @@ void Agent::run_until_readable(int fd) {
   while (wait(step(), fd)) continue;
 }
 
+void Agent::run_until(Instant deadline) {
+  while (Clock::now() < deadline) wait(std::min(step(), time_until(deadline)), -1);
+  step();
+}
+
 bool Agent::wait(Duration limit, int stop_fd) {
   std::vector<pollfd> fds;
   const auto watch = [&](int fd) { fds.push_back({.fd = fd, .events = POLLIN, .revents = 0}); };

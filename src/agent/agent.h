@@ -29,6 +29,7 @@ class Agent final : public AgentApi {
   // Each of these runs the agent on the calling thread.
   void run_until_settled(Instant deadline);
   void run_until_readable(int fd);
+  void run_until(Instant deadline);
 
   // Stores what was allowed to wait.
   void flush();

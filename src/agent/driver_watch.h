@@ -64,6 +64,9 @@ class DriverWatch {
   const DriverInfo& info() const { return info_; }
   std::string why_unavailable() const;
   bool hardware_present() const { return listing_ || (unavailable_ && unavailable_->hardware_present); }
+  std::vector<PciAddress> waiting() const {
+    return unavailable_ ? unavailable_->waiting : std::vector<PciAddress>();
+  }
   std::uint64_t crashes() const { return crashes_; }
 
  private:

@@ -4,6 +4,7 @@
 
 #include "agent/roster.h"
 #include "health/events.h"
+#include "health/xids.h"
 
 namespace gputend {
 namespace {
@@ -95,10 +96,7 @@ void Node::apply(const Event& event, Now now) {
                 now);
   } else if (const auto slot = record_.slots.find(*event.pci); slot != record_.slots.end()) {
     const auto& identity = slot->second.identity;
-    auto& counts = runtime_[identity.pci].xid_counts;
-    if (event.kind == EventKind::kXid && !echo &&
-        (counts.size() < kMostXidCodes || counts.contains(event.code)))
-      ++counts[event.code];
+    if (event.kind == EventKind::kXid && !echo) count_xid(runtime_[identity.pci], event);
     judge_event(record_.health[identity.id()], event, hindsight(event, &slot->second, now.steady).get(),
                 policy, now);
   } else if (event.kind != EventKind::kAerUnrecovered && action_for(event) >= Action::kReset &&
@@ -106,6 +104,14 @@ void Node::apply(const Event& event, Now now) {
     // Kept under its address, for when the driver lists it. Any kind of device has AER errors.
     judge_event(record_.health[event.pci->str()], event, nullptr, policy, now);
   }
+}
+
+void Node::count_xid(Runtime& runtime, const Event& event) {
+  if (runtime.xid_counts.size() < kMostXidCodes || runtime.xid_counts.contains(event.code))
+    ++runtime.xid_counts[event.code];
+  // As in DCGM, whose users alert on any value but 0: what the log had before we started is not the latest.
+  if (event.before_start || std::exchange(runtime.last_xid, event.code) == event.code) return;
+  runtime.last_xid_meaning = classify_xid(event).meaning;
 }
 
 // A sample by which to judge an old event: that of its GPU or, for a switch's, of any.
@@ -143,8 +149,12 @@ Snapshot Node::judge(Now now) {
   const auto heard = [&](const auto& entry) {
     return entry.second.heard() || is_detached(record_.drivers, entry.first);
   };
-  if (std::ranges::all_of(drivers_, heard) || now.steady - start_ >= kPatienceForNumbering)
-    roster::number(record_);
+  if (!numbered() && (std::ranges::all_of(drivers_, heard) || now.steady - start_ >= kPatienceForNumbering)) {
+    std::set<PciAddress> waiting;
+    for (const auto& [vendor, driver] : drivers_)
+      std::ranges::copy(driver.waiting(), std::inserter(waiting, waiting.end()));
+    roster::number(record_, std::move(waiting));
+  }
   if (!published_journal_) published_journal_ = std::make_shared<Journal>(journal_);
 
   Snapshot snapshot{.origin = settings_.origin,
@@ -180,6 +190,7 @@ Snapshot Node::judge(Now now) {
     snapshot.gpus.push_back(std::move(*gpu));
   }
   std::ranges::sort(snapshot.gpus, {}, &GpuState::index);
+  accounts_.charge(snapshot);
 
   // Until every slot has answered, a card that left one may yet turn up in another.
   const auto confirmed = [](const auto& entry) { return entry.second.confirmed; };
@@ -247,6 +258,8 @@ std::optional<GpuState> Node::judge_gpu(const Slot& slot, std::span<const Peer> 
                            (observing && driver.lists(identity.pci) && !identity.model.empty()),
                .drill = health.drill.active(),
                .xid_counts = runtime.xid_counts,
+               .last_xid = runtime.last_xid,
+               .last_xid_meaning = runtime.last_xid_meaning,
                .workloads = workloads};
   gpu.health = verdict(gpu.faults, settings_.policy);
   if (!gpu.sample)

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/accounts.h"
 #include "agent/driver_watch.h"
 #include "agent/echo_filter.h"
 #include "base/result.h"
@@ -54,12 +55,15 @@ class Node {
   struct Runtime {
     Trends trends;
     std::map<int, std::uint64_t> xid_counts;
+    int last_xid = 0;
+    std::string_view last_xid_meaning;
   };
 
   Timing timing() const {
     return {.interval = settings_.interval, .hang_timeout = settings_.policy.hang_timeout};
   }
   std::shared_ptr<const Sample> hindsight(const Event& event, const Slot* slot, Instant now) const;
+  static void count_xid(Runtime& runtime, const Event& event);
   void apply_cure(const Event& event);
   void change_gpu(const Slot& slot, const Change& change, Now now);
   void change_record(HealthRecord& health, const Change& change, Now now) const;
@@ -74,6 +78,7 @@ class Node {
   std::map<PciAddress, Runtime> runtime_;
   EchoFilter echoes_;
   Workloads workloads_;
+  Accounts accounts_;
   bool first_in_this_boot_ = false;
   Instant start_;
   Instant last_judged_;

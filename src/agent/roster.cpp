@@ -45,6 +45,7 @@ void identify(NodeRecord& record, Identity identity) {
   // Nor move it to another pool.
   if (identity.uuid == known.uuid) {
     if (identity.model.empty()) identity.model = known.model;
+    if (!identity.numa) identity.numa = known.numa;
     if (!identity.memory_total_bytes) identity.memory_total_bytes = known.memory_total_bytes;
   }
 
@@ -74,12 +75,17 @@ void identify(NodeRecord& record, Identity identity) {
   record.slots.at(known.pci).confirmed = true;
 }
 
-void number(NodeRecord& record) {
-  for (auto& [pci, slot] : record.slots) {
-    for (int index = 0; slot.index == kUnnumbered; ++index) {
-      const auto taken = [&](const auto& entry) { return entry.second.index == index; };
-      if (std::ranges::none_of(record.slots, taken)) slot.index = index;
-    }
+void number(NodeRecord& record, std::set<PciAddress> waiting) {
+  std::set<int> taken;
+  for (const auto& [pci, slot] : record.slots) {
+    taken.insert(slot.index);
+    waiting.erase(pci);
+    if (slot.index == kUnnumbered) waiting.insert(pci);
+  }
+  int index = 0;
+  for (const auto pci : waiting) {
+    while (!taken.insert(index).second) ++index;
+    if (const auto slot = record.slots.find(pci); slot != record.slots.end()) slot->second.index = index;
   }
 }
 

@@ -22,8 +22,9 @@ void expect(NodeRecord& record, Vendor vendor, const std::vector<PciAddress>& un
 // Notes which card answered in a slot.
 void identify(NodeRecord& record, Identity identity);
 
-// Gives each new slot the lowest free index, in PCI order.
-void number(NodeRecord& record);
+// Gives each new slot the lowest free index, in PCI order. One is left free for each GPU that is `waiting`
+// for its driver, so that the indices do not depend on which driver loads first.
+void number(NodeRecord& record, std::set<PciAddress> waiting);
 
 // Drops the health of cards that are in no slot. A cordon or a relapse is kept, and so is what is known of an
 // address, for when it has a slot.

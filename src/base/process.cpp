@@ -9,7 +9,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "base/files.h"
+#include "base/text.h"
 
 namespace gputend {
 
@@ -62,6 +62,10 @@ std::optional<ChildProcess::Ending> ChildProcess::reap() {
 }
 
 std::string host_name() { return Directory("/proc").text("sys/kernel/hostname"); }
+
+std::string process_name(const Directory& proc, int pid) {
+  return printable(proc.text(fmt::format("{}/comm", pid)));
+}
 
 std::vector<std::string> own_command(int argc) {
   std::vector<std::string> words;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
+#include "base/files.h"
 
 namespace gputend {
 
@@ -41,6 +41,10 @@ class ChildProcess {
 };
 
 std::string host_name();
+
+// From its comm below `proc`. Not from cmdline: reading that waits for the process's memory lock, which a
+// stuck driver call can hold.
+std::string process_name(const Directory& proc, int pid);
 
 // The arguments with which /proc/self/exe runs this program again, given main()'s argc. There is more than
 // one when we were started through the dynamic loader, as the bundle does.

@@ -3,17 +3,45 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.h"
 
 namespace gputend {
+namespace {
 
-std::string align(const Table& rows) {
+// In letters, which is near enough to cells for names and bars.
+std::vector<std::size_t> widths_of(const Table& rows) {
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const auto letters = std::ranges::count_if(row[i], [](char byte) { return (byte & 0xc0) != 0x80; });
+      widths[i] = std::max(widths[i], static_cast<std::size_t>(letters));
+    }
   }
+  return widths;
+}
+
+}  // namespace
+
+void drop_column(Table& rows, std::string_view heading) {
+  const auto column = std::ranges::find(rows.front(), heading) - rows.front().begin();
+  for (auto& row : rows) {
+    if (column < std::ssize(row)) row.erase(row.begin() + column);
+  }
+}
+
+void fit(Table& rows, std::size_t width, std::initializer_list<std::string_view> expendable) {
+  for (const auto heading : expendable) {
+    const auto widths = widths_of(rows);
+    if (std::accumulate(widths.begin(), widths.end(), 2 * (widths.size() - 1)) <= width) return;
+    drop_column(rows, heading);
+  }
+}
+
+std::string align(const Table& rows) {
+  const auto widths = widths_of(rows);
   std::string text;
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {

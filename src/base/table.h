@@ -10,6 +10,11 @@ using Table = std::vector<std::vector<std::string>>;
 // Left-aligned columns, two spaces apart.
 std::string align(const Table& rows);
 
+void drop_column(Table& rows, std::string_view heading);
+
+// Drops these columns in turn, until the table is no wider than `width`.
+void fit(Table& rows, std::size_t width, std::initializer_list<std::string_view> expendable);
+
 // The first row is the heading.
 std::string markdown(const Table& rows);
 

@@ -87,6 +87,12 @@ std::string printable(std::string_view text) {
   return convert_string<char>(letters.data(), letters.data() + letters.size());
 }
 
+std::string_view take_line(std::string_view& text) {
+  const auto line = text.substr(0, text.find_first_of("\r\n"));
+  text.remove_prefix(std::min(text.size(), line.size() + (text.substr(line.size(), 2) == "\r\n" ? 2 : 1)));
+  return line;
+}
+
 std::string count_of(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

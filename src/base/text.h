@@ -21,6 +21,9 @@ std::string upper(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(std::span<const std::string> pieces, std::string_view separator);
 
+// Removes the first line from the text, and gives it without its LF, CRLF or CR.
+std::string_view take_line(std::string_view& text);
+
 // What follows the prefix, if the text starts with it.
 std::optional<std::string_view> after(std::string_view text, std::string_view prefix);
 

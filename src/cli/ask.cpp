@@ -1,6 +1,7 @@
 #include "cli/ask.h"
 
 #include <cerrno>
+#include <thread>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -36,11 +37,12 @@ Result<std::string> Asker::read_directly(const std::string& path, const std::str
     auto agent = make_agent(options_, *config, Lifetime::kOneShot);
     GPUTEND_TRY(agent);
     agent_ = std::move(*agent);
+    routes_ = std::make_unique<Routes>(
+        make_routes(*agent_, std::make_shared<metrics::Exposition>(config->metrics)));
     agent_->run_until_settled(Clock::now() + kHardwareDeadline);
     GPUTEND_TRY(check_pools(*agent_->snapshot()));
   }
-  const auto response =
-      make_routes(*agent_).answer({.method = method_for(question), .path = path, .body = question});
+  const auto response = routes_->answer({.method = method_for(question), .path = path, .body = question});
   return body_of(http::Reply{.status = response.status, .body = response.body}, {});
 }
 
@@ -53,8 +55,14 @@ Result<std::string> Asker::page(const std::string& path, const std::string& ques
     return read_directly(path, question);
   const auto reply =
       http::fetch(options_.socket_path(), {.method = method_for(question), .target = path, .body = question});
-  if (!reply && no_agent(reply.error())) return read_directly(path, question);
+  reached_ = reached_ || reply;
+  if (!reached_ && no_agent(reply.error())) return read_directly(path, question);
   return body_of(reply, options_.socket_path());
+}
+
+void Asker::wait_until(Instant deadline) {
+  if (agent_) agent_->run_until(deadline);
+  std::this_thread::sleep_until(deadline);
 }
 
 Result<Json> Asker::document(const std::string& path, const Json& question) {

@@ -4,11 +4,13 @@
 #include <string>
 
 #include "base/json.h"
+#include "base/time.h"
 #include "cli/options.h"
 
 namespace gputend {
 class Agent;
-}
+class Routes;
+}  // namespace gputend
 
 namespace gputend::cli {
 
@@ -22,11 +24,16 @@ class Asker {
   Result<std::string> page(const std::string& path, const std::string& question = "");
   Result<Json> document(const std::string& path, const Json& question = {});
 
+  // Keeps an agent in this process running meanwhile.
+  void wait_until(Instant deadline);
+
  private:
   Result<std::string> read_directly(const std::string& path, const std::string& question);
 
   const NodeOptions& options_;
+  bool reached_ = false;  // once a running agent has answered, its absence is an error
   std::unique_ptr<Agent> agent_;
+  std::unique_ptr<Routes> routes_;
 };
 
 // Sends a command to the running agent and prints its answer. `what` names it in errors.

@@ -7,9 +7,10 @@
 namespace gputend::cli {
 
 struct ServeOptions {
-  std::string listen = ":9400";
+  std::string listen;
   std::string web_config_file;
   bool kubernetes = false;
+  bool metrics_only = false;
   std::string node_name;
   std::string kubeconfig;
 };
@@ -49,6 +50,7 @@ struct ReaderOptions {
 
 Result<int> serve(NodeOptions node, const ServeOptions& options);
 Result<int> status(const NodeOptions& node, bool json);
+Result<int> watch(const NodeOptions& node, bool json);
 Result<int> check(const NodeOptions& node);
 Result<int> metrics(const NodeOptions& node);
 Result<int> events(const NodeOptions& node, bool json);

@@ -4,14 +4,15 @@
 
 #include "base/log.h"
 #include "cli/wiring.h"
+#include "config/dcgm_config.h"
 
 namespace gputend::cli {
 
 using namespace std::chrono_literals;
 
 std::string ConfigWatcher::stamp(const NodeOptions& options) {
-  return fmt::format("{};{};{}", file_stamp(options.config_path()), file_stamp(options.amd_metrics_config),
-                     file_stamp(options.nvidia_plugin_config));
+  return fmt::format("{};{};{};{}", file_stamp(options.config_path()), file_stamp(options.amd_metrics_config),
+                     file_stamp(options.nvidia_plugin_config), file_stamp(dcgm_counters_file(options.dcgm)));
 }
 
 ConfigWatcher::ConfigWatcher(const NodeOptions& options, std::string stamp, AgentApi& agent,

@@ -12,22 +12,34 @@ using doctor::Findings;
 using doctor::Level;
 
 // Enough of the agent's GPUs to tell which of them the kubelet's device ids mean.
-Snapshot gpus_of(const Json& status) {
-  Snapshot snapshot;
+Snapshot gpus_of(const Json& status, const Json& topology) {
+  const auto number = [](const Json& value) {
+    return value.is_number() ? std::optional(value.get<int>()) : std::nullopt;
+  };
+  const auto& nccl = topology.at("nccl_file");
+  Snapshot snapshot{.topology = std::make_shared<Topology>(Topology{
+                        .nccl = {.foreign_nodes = nccl.is_object() && nccl.at("foreign_nodes") == true}})};
   for (const auto& gpu : status.at("gpus")) {
-    Identity identity{.uuid = gpu.at("uuid")};
+    Identity identity{
+        .vendor = from_name<Vendor>(gpu.at("vendor").get<std::string>()).value_or(Vendor::kOther),
+        .uuid = gpu.at("uuid")};
     if (gpu.at("pci").is_string())
       identity.pci = PciAddress::parse(gpu.at("pci").get<std::string>()).value_or(PciAddress{});
-    if (gpu.at("numa").is_number()) identity.numa = gpu.at("numa").get<int>();
-    for (const auto& partition : gpu.at("partitions"))
-      identity.partitions.push_back({.id = partition.at("id")});
+    identity.numa = number(gpu.at("numa"));
+    identity.minor = number(gpu.at("minor"));
+    for (const auto& partition : gpu.at("partitions")) {
+      identity.partitions.push_back({.id = partition.at("id"),
+                                     .render_minor = number(partition.at("render_minor")),
+                                     .gpu_instance = number(partition.at("gpu_instance"))});
+    }
     snapshot.gpus.push_back({.index = gpu.at("index"), .identity = std::move(identity)});
   }
   return snapshot;
 }
 
 std::optional<doctor::Kubelet> ask_kubelet(const NodeOptions& node, const DoctorOptions& options,
-                                           const KubernetesSettings& paths, const Json& status) {
+                                           const KubernetesSettings& paths, const Json& status,
+                                           const Json& topology) {
   if (status.at("origin") == "captured") return std::nullopt;
   const auto socket = Path(paths.device_plugin_dir) / "kubelet.sock";
   doctor::Kubelet kubelet{
@@ -43,7 +55,7 @@ std::optional<doctor::Kubelet> ask_kubelet(const NodeOptions& node, const Doctor
   } else {
     kubelet.healthy_devices = Failure(allocatable.error());
   }
-  kubelet.workloads = kubernetes::list_workloads(paths.pod_resources_socket, gpus_of(status));
+  kubelet.workloads = kubernetes::list_workloads(paths.pod_resources_socket, gpus_of(status, topology));
   return kubelet;
 }
 
@@ -81,8 +93,8 @@ Result<int> diagnose(const NodeOptions& node, const DoctorOptions& options, bool
   return show(asker.document(kStatusPath), [&](const Json& status) -> Result<int> {
     Findings findings;
     doctor::check_gpus(status, findings);
-    doctor::check_nccl_file(*topology, node.host_path(), findings);
-    const auto kubelet = ask_kubelet(node, options, config->kubernetes, status);
+    doctor::check_nccl_file(status, *topology, node.host_path(), findings);
+    const auto kubelet = ask_kubelet(node, options, config->kubernetes, status, *topology);
     if (kubelet) {
       doctor::check_runtime(status, node.host_path(), config->kubernetes, findings);
       doctor::check_registration(status, *kubelet, findings);

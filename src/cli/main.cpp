@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "config/dcgm_config.h"
 #include "sources/simulated/simulated_driver.h"
 
 // The command line's grammar, and the only file that includes CLI11.
@@ -44,11 +45,12 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.option_defaults()->take_last();
     add_serve();
-    add_report("status", "Show the GPUs, their health and their faults",
-               [&] { return status(node_, json_); });
+    add_report("status", "Show the GPUs, their health and their faults", [&] {
+      return watch_ ? watch(node_, json_) : status(node_, json_);
+    }).add_flag("--watch", watch_, "Every second, with processes and events, until interrupted");
     add("check", "Print one line; exit 0 if all GPUs are usable, 1 if some are not, 2 if it cannot tell",
         [&] { return check(node_); });
-    add("metrics", "Print one Prometheus scrape", [&] { return metrics(node_); });
+    add_dcgm_options(add("metrics", "Print one Prometheus scrape", [&] { return metrics(node_); }));
     add_inject();
     add_changes();
     add_report("events", "Show Xids and other events, merged", [&] { return events(node_, json_); });
@@ -104,8 +106,7 @@ class CommandLine {
         ->envname("GPUTEND_SOCKET");
     option("--state-dir", node_.state_dir, "DIR", "Where faults are remembered [/var/lib/gputend]");
     option("--config", node_.config, "FILE", "The configuration file [/etc/gputend/config.yaml]");
-    option("--amd-metrics-config", node_.amd_metrics_config, "FILE",
-           "The config.json of AMD's exporter, for its thresholds");
+    option("--amd-metrics-config", node_.amd_metrics_config, "FILE", "The config.json of AMD's exporter");
     option("--nvidia-plugin-config,--config-file", node_.nvidia_plugin_config, "FILE",
            "The configuration file of NVIDIA's device plugin");
     option("--kernel-log", node_.kernel_log, "FILE", "Saved dmesg or journal text, instead of /dev/kmsg");
@@ -209,6 +210,19 @@ class CommandLine {
     sub.add_flag("--json", client_.json, "Print JSON");
   }
 
+  void add_dcgm_options(CLI::App& command) {
+    for (const auto& option : dcgm_options()) {
+      const auto keep = [this, &option](const std::string& text) { node_.dcgm[option.variable] = text; };
+      auto* const added =
+          option.value_name != nullptr
+              ? command.add_option_function<std::string>(option.flags, keep, option.help)
+                    ->option_text(option.value_name)
+              : command.add_flag_function(
+                    option.flags, [keep](std::int64_t on) { keep(on > 0 ? "true" : "false"); }, option.help);
+      added->group(*option.help != '\0' ? "As dcgm-exporter's" : "");
+    }
+  }
+
   void add_serve() {
     auto& sub = add("serve", "Run the agent", [&] { return serve(node_, serve_); });
     sub.add_option("--listen", serve_.listen, "Where to serve HTTP [:9400]")->option_text("HOST:PORT");
@@ -218,9 +232,11 @@ class CommandLine {
         ->envname("DCGM_EXPORTER_WEB_CONFIG_FILE");
     auto* kubernetes =
         sub.add_flag("--kubernetes", serve_.kubernetes, "Be the device plugin, and label the Node");
+    sub.add_flag("--metrics-only", serve_.metrics_only,
+                 "Name the pods that hold GPUs, and change nothing in the cluster");
+    add_dcgm_options(sub);
     sub.add_option("--node-name", serve_.node_name, "This Node [$NODE_NAME, then the host name]")
-        ->option_text("NAME")
-        ->needs(kubernetes);
+        ->option_text("NAME");
     sub.add_option("--kubeconfig", serve_.kubeconfig, "API credentials [the pod's service account]")
         ->option_text("FILE")
         ->needs(kubernetes);
@@ -253,7 +269,7 @@ class CommandLine {
         ->required();
     auto& pages =
         *add_plain("reference", "Print a reference page", [&] { return reference(page_); }).group("");
-    pages.add_option("page", page_, "metrics or rules")->required();
+    pages.add_option("page", page_, "metrics, dialects or rules")->required();
   }
 
   CLI::App app_{"gputend sees a node's GPUs, judges their health and hands out only the healthy ones.",
@@ -270,6 +286,7 @@ class CommandLine {
   std::string uuid_;
   std::string page_;
   bool json_ = false;
+  bool watch_ = false;
 };
 
 }  // namespace

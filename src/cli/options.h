@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,9 @@ struct NodeOptions {
   std::string kernel_log;
   std::string amd_metrics_config;
   std::string nvidia_plugin_config;
+  std::map<std::string, std::string> dcgm;  // see config/dcgm_config.h
+
+  std::string node_name;
 
   std::vector<std::string> own_command;  // see base/process.h
 

@@ -6,8 +6,8 @@
 namespace gputend::cli {
 
 Outlets::Outlets(AgentApi& agent, const NodeOptions& options, std::optional<NodeAccess> access,
-                 const Config& config)
-    : agent_(agent), options_(options), access_(std::move(access)) {
+                 bool names_pods, const Config& config)
+    : agent_(agent), options_(options), access_(std::move(access)), names_pods_(names_pods) {
   configure(config);
 }
 
@@ -19,9 +19,9 @@ void Outlets::configure(const Config& config) {
     const auto& socket = config.kubernetes.pod_resources_socket;
     if (access_) {
       plugin_.emplace(agent_, config.kubernetes);
-      workloads_.emplace(agent_, socket);
-      node_writer_.emplace(agent_, *access_, socket);
+      node_writer_.emplace(agent_, *access_, config.kubernetes);
     }
+    if (access_ || names_pods_) workloads_.emplace(agent_, socket);
     actor_.emplace(agent_, access_ ? kubernetes::make_cluster(*access_, socket) : nullptr,
                    access_ ? access_->name : host_name(), config.actions);
   }

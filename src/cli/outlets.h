@@ -17,7 +17,8 @@ using kubernetes::NodeAccess;
 // The outlets of `serve` that have threads of their own. Used by one thread at a time.
 class Outlets {
  public:
-  Outlets(AgentApi& agent, const NodeOptions& options, std::optional<NodeAccess> access,
+  // With `access` we serve Kubernetes; `names_pods` alone only asks the kubelet who holds the GPUs.
+  Outlets(AgentApi& agent, const NodeOptions& options, std::optional<NodeAccess> access, bool names_pods,
           const Config& config);
 
   // Restarts only what the change concerns.
@@ -27,6 +28,7 @@ class Outlets {
   AgentApi& agent_;
   const NodeOptions& options_;
   std::optional<NodeAccess> access_;
+  bool names_pods_;
   std::optional<Config> config_;
 
   std::optional<kubernetes::DevicePlugin> plugin_;

@@ -30,6 +30,11 @@ Fd take_signals() {
   return Fd(::signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
+std::string listen_address(const ServeOptions& options, const Config& config) {
+  if (!options.listen.empty()) return options.listen;
+  return config.listen.empty() ? ":9400" : config.listen;
+}
+
 Result<std::string> node_name(const ServeOptions& options) {
   auto name = options.node_name;
   if (name.empty()) name = environment("NODE_NAME", lower(host_name()));
@@ -43,8 +48,9 @@ Result<std::string> node_name(const ServeOptions& options) {
 
 Result<int> serve(NodeOptions node, const ServeOptions& options) {
   // The name is too common to be heeded by any command but the one that replaces NVIDIA's plugin.
-  if (options.kubernetes && node.nvidia_plugin_config.empty())
+  if (options.kubernetes && !options.metrics_only && node.nvidia_plugin_config.empty())
     node.nvidia_plugin_config = environment("CONFIG_FILE");
+  node.node_name = options.node_name;
   const auto signals = take_signals();
   const auto stamp = ConfigWatcher::stamp(node);
   const auto config = read_config(node);
@@ -59,7 +65,7 @@ Result<int> serve(NodeOptions node, const ServeOptions& options) {
   std::optional<Routes> routes;
   auto control = http::Server::on_unix(node.socket_path());
   GPUTEND_TRY(control);
-  auto web = http::Server::on_tcp(options.listen);
+  auto web = http::Server::on_tcp(listen_address(options, *config));
   GPUTEND_TRY(web);
   WebConfigWatcher web_config(options.web_config_file, *web);
   GPUTEND_TRY(web_config.load());
@@ -69,21 +75,25 @@ Result<int> serve(NodeOptions node, const ServeOptions& options) {
   auto made = make_agent(node, *config, Lifetime::kService);
   GPUTEND_TRY(made);
   agent = std::move(*made);
-  routes.emplace(make_routes(*agent));
+  const auto exposition = std::make_shared<metrics::Exposition>(config->metrics);
+  routes.emplace(make_routes(*agent, exposition));
   agent->run_until_settled(Clock::now() + kWaitForFirstSample);
   GPUTEND_TRY(check_pools(*agent->snapshot()));
-  const auto title = name->empty() ? environment("NODE_NAME", host_name()) : *name;
-  for (const auto& [path, page] : web::page_routes(*agent, title)) routes->add(path, page);
+  for (const auto& [path, page] : web::page_routes(*agent, config->metrics.host_name))
+    routes->add(path, page);
   const auto answer = [&routes](const http::Request& request) { return routes->answer(request); };
   control->start(answer);
   web->start(answer);
   web_config.watch(*agent);
 
   Outlets outlets(*agent, node,
-                  options.kubernetes ? std::optional(NodeAccess{*name, options.kubeconfig}) : std::nullopt,
-                  *config);
+                  options.kubernetes && !options.metrics_only
+                      ? std::optional(NodeAccess{*name, options.kubeconfig})
+                      : std::nullopt,
+                  options.metrics_only || config->names_pods, *config);
   ConfigWatcher watcher(node, stamp, *agent, [&](const Config& next) {
     agent->configure(next.interval, next.health, next.placement);
+    exposition->configure(next.metrics);
     outlets.configure(next);
   });
   log::info("gputend {} is serving on {}://{} and {}", GPUTEND_VERSION, web_config.scheme(), web->address(),

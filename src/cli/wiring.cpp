@@ -2,8 +2,9 @@
 
 #include <cerrno>
 
-#include "base/text.h"
-#include "metrics/exposition.h"
+#include "base/environment.h"
+#include "base/process.h"
+#include "config/dcgm_config.h"
 #include "sources/captured/captured_driver.h"
 #include "sources/child_source.h"
 #include "sources/declared/declared_source.h"
@@ -75,10 +76,14 @@ Result<Config> read_config(const NodeOptions& options) {
       options.nvidia_plugin_config.empty() ? Config{} : load_config(options.nvidia_plugin_config, {});
   GPUTEND_TRY(config);
   GPUTEND_TRY(apply_nvidia_environment(*config));
+  GPUTEND_TRY(apply_dcgm_options(options.dcgm, *config));
+  config->metrics.host_name = options.node_name.empty()
+                                  ? environment("DS_NODE_NAME", environment("NODE_NAME", host_name()))
+                                  : options.node_name;
   if (!options.config.empty() || present(options.config_path()))
     config = load_config(options.config_path(), *config);
   if (config && !options.amd_metrics_config.empty())
-    GPUTEND_TRY(add_amd_thresholds(options.amd_metrics_config, config->health));
+    GPUTEND_TRY(apply_amd_config(options.amd_metrics_config, *config));
   return config;
 }
 
@@ -130,9 +135,9 @@ Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Conf
   return agent;
 }
 
-Routes make_routes(AgentApi& agent) {
+Routes make_routes(AgentApi& agent, const std::shared_ptr<metrics::Exposition>& exposition) {
   Routes routes(agent);
-  routes.add("/metrics", [&agent, exposition = std::make_shared<metrics::Exposition>()]() -> http::Response {
+  routes.add("/metrics", [&agent, exposition]() -> http::Response {
     return {.content_type = metrics::kContentType, .body = exposition->text(agent.snapshot())};
   });
   return routes;

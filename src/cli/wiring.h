@@ -6,6 +6,7 @@
 #include "cli/options.h"
 #include "config/config.h"
 #include "control/routes.h"
+#include "metrics/exposition.h"
 
 // Puts an agent together from the options.
 namespace gputend::cli {
@@ -27,6 +28,6 @@ Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Conf
                                           Lifetime lifetime);
 
 // The control routes and every other outlet's pages.
-Routes make_routes(AgentApi& agent);
+Routes make_routes(AgentApi& agent, const std::shared_ptr<metrics::Exposition>& exposition);
 
 }  // namespace gputend::cli

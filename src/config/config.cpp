@@ -114,8 +114,17 @@ void read_kubernetes(const Value& section, KubernetesSettings& settings) {
        [&](const Value& value) { settings.pod_resources_socket = value.absolute_path(); }},
       {"cdi_dir", [&](const Value& value) { settings.cdi_dir = value.absolute_path(); }},
       {"device_list_strategy", [&](const Value& value) { read_strategies(value, settings); }},
+      {"vendor_labels", [&](const Value& value) { settings.vendor_labels = value.boolean(); }},
       {"pass_device_specs", [&](const Value& value) { settings.pass_device_specs = value.boolean(); }},
   });
+}
+
+void read_metrics(const Value& section, MetricsSettings& settings) {
+  section.keys({{"processes", [&](const Value& value) { settings.processes = value.boolean(); }},
+                {"dialects", [&](const Value& list) {
+                   settings.dialects.clear();
+                   for (const auto& item : list.items()) settings.dialects.insert(item.choice<Dialect>());
+                 }}});
 }
 
 Config read_config(const Value& file, Config config) {
@@ -125,6 +134,7 @@ Config read_config(const Value& file, Config config) {
       {"interval", [&](const Value& value) { config.interval = value.duration(50ms, 5min); }},
       {"health", [&](const Value& value) { read_health(value, config.health); }},
       {"kubernetes", [&](const Value& value) { read_kubernetes(value, config.kubernetes); }},
+      {"metrics", [&](const Value& value) { read_metrics(value, config.metrics); }},
       {"actions", [&](const Value& value) { read_actions(value, config.actions); }},
       {"amd_health_socket",
        [&](const Value& value) {
@@ -136,24 +146,6 @@ Config read_config(const Value& file, Config config) {
   file.keys(keys);
   std::ranges::copy(earlier_pools, std::back_inserter(config.placement.pools));
   return config;
-}
-
-// For these, yaml-cpp's own messages blame something else.
-void reject_invisible_mistakes(std::string_view text) {
-  YAML::Mark mark;
-  for (std::size_t start = 0; start < text.size(); ++mark.line) {
-    const auto line = text.substr(start, text.find('\n', start) - start);
-    start += line.size() + 1;
-    const auto content = trim(line.substr(0, line.find('#')));
-    if (content.empty()) continue;
-    const auto reject = [&](const char* cause) { throw YAML::ParserException(mark, cause); };
-    if (contains(line.substr(0, line.find_first_not_of(" \t")), "\t"))
-      reject("YAML is indented with spaces, and this line has a tab");
-    if (contains(content, "\u00a0"))
-      reject("this line has a no-break space, as text copied from a page often does");
-    if (contains(content, "\r")) reject("lines must end with LF or CRLF, and this file has CR alone");
-    if (content.starts_with("```")) reject("this is a Markdown fence; keep only what is inside it");
-  }
 }
 
 }  // namespace
@@ -169,18 +161,9 @@ void read_strategies(const Value& list, KubernetesSettings& settings) {
 }
 
 Result<Config> parse_config(const std::string& text, const std::string& file_name, const Config& base) {
-  try {
-    reject_invisible_mistakes(text);
-    std::optional<Config> config;
-    for (const auto& document : YAML::LoadAll(text)) {
-      if (document.IsNull()) continue;
-      if (config) throw YAML::ParserException(document.Mark(), "a second YAML document begins here; use one");
-      config = read_config(Value(document, "", document.Mark()), base);
-    }
-    return config.value_or(base);
-  } catch (const YAML::Exception& error) {
-    return fail("{}:{}: {}", file_name, std::max(error.mark.line, 0) + 1, error.msg);
-  }
+  auto config = base;
+  GPUTEND_TRY(read_yaml(text, file_name, [&](const Value& file) { config = read_config(file, base); }));
+  return config;
 }
 
 Result<Config> load_config(const Path& file, const Config& base) {

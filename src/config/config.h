@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "model/action_settings.h"
 #include "model/kubernetes_settings.h"
+#include "model/metrics_settings.h"
 #include "model/policy.h"
 #include "model/pool_settings.h"
 
@@ -16,6 +17,9 @@ struct Config {
   KubernetesSettings kubernetes;
   ActionSettings actions;
   PlacementSettings placement;
+  MetricsSettings metrics;
+  std::string listen;  // from the settings of the vendors' exporters, as is the next
+  bool names_pods = false;
   std::string driver_root;  // the host's path, from the settings of NVIDIA's plugin
   std::optional<std::string>
       amd_health_socket;  // empty for none; by default AMD's, where its directory exists
@@ -29,7 +33,7 @@ Result<Config> load_config(const Path& file, const Config& base);
 // The variables of NVIDIA's device plugin.
 Result<> apply_nvidia_environment(Config& config);
 
-// Takes from the config.json of AMD's exporter the thresholds that `policy` does not set.
-Result<> add_amd_thresholds(const Path& file, HealthPolicy& policy);
+// The config.json of AMD's exporter. Thresholds that are set already stay.
+Result<> apply_amd_config(const Path& file, Config& config);
 
 }  // namespace gputend

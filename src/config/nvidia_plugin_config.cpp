@@ -70,8 +70,12 @@ std::vector<Flag> flags_of(Config& config) {
 void read_flags(const Value& section, Config& config) {
   std::vector<Value::Key> common = {{"gfd", ignore}};
   std::vector<Value::Key> plugin;
-  for (const auto& flag : flags_of(config))
-    (flag.of_plugin ? plugin : common).push_back({flag.key, flag.read});
+  for (const auto& flag : flags_of(config)) {
+    // The plugin prints its own configuration with null for what is unset.
+    (flag.of_plugin ? plugin : common).push_back({flag.key, [read = flag.read](const Value& value) {
+                                                    if (!value.is_null()) read(value);
+                                                  }});
+  }
   common.push_back({"plugin", [&](const Value& value) { value.keys(plugin); }});
   section.keys(common);
 }
@@ -82,7 +86,8 @@ std::string read_name(const Value& value) {
 
 void read_devices(const Value& value, Slicing& slicing) {
   if (value.is_list()) {
-    for (const auto& item : value.items()) slicing.devices.push_back(read_gpu_name(item));
+    for (const auto& item : value.items())
+      std::ranges::copy(read_gpu_names(item), std::back_inserter(slicing.devices));
     if (slicing.devices.empty()) value.reject("all, a number, or a list of indices or UUIDs");
   } else if (lower(value.text()) != "all") {
     slicing.first = read_replicas(value, 1);
@@ -160,7 +165,10 @@ std::vector<Value::Key> nvidia_plugin_keys(Config& config) {
          section.keys({{"gpus", [&](const Value& value) { read_model_names(value, settings); }},
                        {"mig", unsupported("resources.mig: naming MIG devices by pattern")}});
        }},
-      {"imex", unsupported("imex: passing IMEX channels")},
+      {"imex",
+       [](const Value& section) {
+         section.keys({{"channelIDs", unsupported("imex: passing IMEX channels")}, {"required", ignore}});
+       }},
   };
 }
 

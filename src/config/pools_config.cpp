@@ -74,9 +74,11 @@ void read_groups(const Value& list, PoolSettings& pool) {
     if (!group.is_list() || group.items().empty()) group.reject("a list of lists, such as [[0, 1], [2, 3]]");
     auto& members = pool.listed_groups.emplace_back();
     for (const auto& member : entries_of(group)) {
-      const auto name = read_gpu_name(member);
-      if (std::ranges::count(members, name) > 0) member.object(fmt::format("a group has GPU {} twice", name));
-      members.push_back(name);
+      for (const auto& name : read_gpu_names(member)) {
+        if (std::ranges::count(members, name) > 0)
+          member.object(fmt::format("a group has GPU {} twice", name));
+        members.push_back(name);
+      }
     }
   }
 }
@@ -109,34 +111,57 @@ void check_groups(const Value& place, const PoolSettings& pool) {
   }
 }
 
-void check_against(const Value& place, const PoolSettings& pool, const PoolSettings& earlier) {
+// Whether `outer` is sure to take every GPU that `inner` does.
+bool covers(const Match& outer, const Match& inner) {
+  const auto within = [](const auto& all, const auto& some) {
+    return all.empty() || (!some.empty() && std::ranges::all_of(some, [&](const auto& one) {
+             return std::ranges::count(all, one) > 0;
+           }));
+  };
+  return within(outer.models, inner.models) && within(outer.uuids, inner.uuids) &&
+         within(outer.indices, inner.indices) && within(outer.addresses, inner.addresses) &&
+         within(outer.vendors, inner.vendors) && within(outer.numa_nodes, inner.numa_nodes) &&
+         outer.min_memory_bytes <= inner.min_memory_bytes;
+}
+
+// With the vendors to which the pool's name limits it.
+Match reach_of(const PoolSettings& pool, const PlacementSettings& settings) {
+  auto match = pool.match;
+  match.vendors = vendors_of(pool, settings);
+  const auto kind = std::ranges::find(settings.accelerators, pool.resource, &AcceleratorSettings::resource);
+  if (kind != settings.accelerators.end() && pool.match.vendors.empty() && match.models.empty())
+    match.models = {kind->model};
+  return match;
+}
+
+void check_against(const Value& place, const PoolSettings& pool, const PoolSettings& earlier,
+                   const PlacementSettings& settings) {
   const bool bundles = earlier.rule == PoolRule::kBundle;
   if (!pool.resource.empty() && pool.resource == earlier.resource &&
       bundles != (pool.rule == PoolRule::kBundle))
     place.object(
         fmt::format("{} cannot be both bundles and single GPUs; give one pool another name", pool.resource));
-  // A vendor's name limits a pool to that vendor, and a pool without a match leaves accelerators alone.
-  const auto domain = [](const PoolSettings& of) { return of.resource.substr(0, of.resource.find('/')); };
-  const bool same_reach =
-      domain(earlier) == domain(pool) || (domain(earlier) != "nvidia.com" && domain(earlier) != "amd.com" &&
-                                          (domain(pool) == "nvidia.com" || domain(pool) == "amd.com"));
-  if (!same_reach) return;
-  if (!bundles && (earlier.match == pool.match || (earlier.match == Match{} && pool.match.vendors.empty())))
+  const auto ours = reach_of(pool, settings);
+  auto theirs = reach_of(earlier, settings);
+  if (!bundles && covers(theirs, ours))
     place.object("this pool can never have a GPU: an earlier one takes them all, so put this one first");
+  if (!covers({.vendors = std::exchange(theirs.vendors, {})}, ours)) return;
   for (const auto& group : pool.listed_groups) {
     for (const auto& gpu : group) {
-      if (!bundles && takes(earlier.match, gpu) == true)
+      const auto has_it = [&](const auto& bundle) { return std::ranges::count(bundle, gpu) > 0; };
+      if (takes(theirs, gpu) == true && (!bundles || std::ranges::any_of(earlier.listed_groups, has_it)))
         place.object(fmt::format("a group has GPU {}, which an earlier pool takes", gpu));
     }
   }
 }
 
-void check_exclusions(const Value& place, const PlacementSettings& settings) {
-  for (const auto& pool : settings.pools) {
+void check_exclusions(const Value& place, const PoolSettings& pool, const std::vector<Match>& exclude) {
+  for (const auto& match : exclude) {
+    if (covers(match, pool.match))
+      place.object("this pool can never have a GPU: all that it matches are excluded");
     for (const auto& group : pool.listed_groups) {
       for (const auto& gpu : group) {
-        if (std::ranges::any_of(settings.exclude,
-                                [&](const Match& match) { return takes(match, gpu) == true; }))
+        if (takes(match, gpu) == true)
           place.object(fmt::format("GPU {} is both excluded and in a group", gpu));
       }
     }
@@ -161,15 +186,14 @@ void read_pool(const Value& section, PlacementSettings& settings) {
     section.object(fmt::format("the rule {} needs groups", name_of(pool.rule)));
   if (pool.rule == PoolRule::kBundle && pool.replicas > 1) section.object("bundles cannot have replicas");
   check_groups(section, pool);
-  for (const auto& earlier : settings.pools) check_against(section, pool, earlier);
+  check_exclusions(section, pool, settings.exclude);
+  for (const auto& earlier : settings.pools) check_against(section, pool, earlier, settings);
   settings.pools.push_back(std::move(pool));
-  check_exclusions(section, settings);
 }
 
 void read_exclusion(const Value& section, PlacementSettings& settings) {
   settings.exclude.push_back(read_match(section));
   if (settings.exclude.back() == Match{}) section.reject("a list of tests, such as [{model: \"*T400*\"}]");
-  check_exclusions(section, settings);
 }
 
 std::string read_device_file(const Value& value) {
@@ -187,6 +211,9 @@ void read_accelerator(const Value& section, PlacementSettings& settings) {
                 each("files", kind.files, read_device_file),
                 each("shared_files", kind.shared_files, read_device_file)});
   if (kind.resource.empty() || kind.files.empty()) section.reject("given a resource and files");
+  if (std::ranges::any_of(kind.shared_files,
+                          [](const auto& file) { return file.find_first_of("*?[") != std::string::npos; }))
+    section.object("shared_files cannot have wildcards; list each");
   if (kind.model.empty()) kind.model = kind.resource.substr(kind.resource.find('/') + 1);
   for (const auto& earlier : settings.accelerators) {
     if (earlier.model == kind.model)
@@ -205,12 +232,15 @@ std::string read_resource_name(const Value& value) {
 }
 
 // In one spelling, so that names can be compared.
-std::string read_gpu_name(const Value& value) {
+std::vector<std::string> read_gpu_names(const Value& value) {
   const auto text = value.text();
-  if (const auto index = parse_integer<std::uint16_t>(text)) return std::to_string(*index);
-  if (const auto pci = PciAddress::parse(text)) return pci->str();
-  if (text.size() < 8 && !text.starts_with('/')) value.reject("made of indices, UUIDs or PCI addresses");
-  return lower(text);
+  if (const auto pci = PciAddress::parse(text)) return {pci->str()};
+  if (text.starts_with('/') || (text.size() >= 8 && !parse_cpu_list(text))) return {lower(text)};
+  std::vector<std::string> names;
+  for (const int index : parse_cpu_list(text).value_or(CpuList{})) names.push_back(std::to_string(index));
+  if (names.empty() || names.size() > kMostEntries)
+    value.reject("made of GPUs' indices, UUIDs or PCI addresses; a MIG device is named by its UUID only");
+  return names;
 }
 
 int read_replicas(const Value& value, int least) {
@@ -226,9 +256,9 @@ std::vector<Value::Key> placement_keys(PlacementSettings& settings) {
     };
   };
   return {
-      {"pools", list(read_pool)},
       {"exclude", list(read_exclusion)},
       {"accelerators", list(read_accelerator)},
+      {"pools", list(read_pool), Value::Key::kLast},
       {"mig_strategy", [&](const Value& value) { settings.mig_strategy = value.choice<MigStrategy>(); }},
       {"amd_naming", [&](const Value& value) { settings.amd_naming = value.choice<AmdNaming>(); }},
       {"replica_policy",

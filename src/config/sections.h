@@ -12,7 +12,7 @@ std::vector<Value::Key> placement_keys(PlacementSettings& settings);
 std::vector<Value::Key> nvidia_plugin_keys(Config& config);
 
 std::string read_resource_name(const Value& value);
-std::string read_gpu_name(const Value& value);
+std::vector<std::string> read_gpu_names(const Value& value);  // several for a range
 int read_replicas(const Value& value, int least);
 void read_strategies(const Value& list, KubernetesSettings& settings);
 

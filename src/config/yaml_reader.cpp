@@ -50,6 +50,7 @@ void Value::keys(const std::vector<Key>& known) const {
   if (node_.IsNull()) return;
   if (!node_.IsMap()) reject("lines of \"key: value\"");
   std::set<std::string> seen;
+  std::vector<std::pair<const Key*, Value>> postponed;
   for (const auto& entry : node_) {
     const auto name = entry.first.Scalar();
     const auto mark = entry.first.Mark();
@@ -63,8 +64,14 @@ void Value::keys(const std::vector<Key>& known) const {
     }
     const auto path = path_.empty() ? key->name : path_ + "." + key->name;
     if (!seen.insert(key->name).second) throw YAML::ParserException(mark, path + " is set twice");
-    key->read(Value(entry.second, path, mark));
+    const Value value(entry.second, path, mark);
+    if (key->turn == Key::kLast) {
+      postponed.emplace_back(&*key, value);
+    } else {
+      key->read(value);
+    }
   }
+  for (const auto& [key, value] : postponed) key->read(value);
 }
 
 std::vector<std::pair<Value, Value>> Value::entries() const {

@@ -23,6 +23,10 @@ class Value {
   struct Key {
     std::string name;
     std::function<void(const Value&)> read;
+    enum Turn : std::uint8_t {
+      kInOrder,
+      kLast
+    } turn = kInOrder;  // the last can be checked against the others
   };
   // A mapping with no keys but these, each at most once. An empty value is an empty mapping.
   void keys(const std::vector<Key>& known) const;

@@ -30,11 +30,10 @@ bool is_held(const Snapshot& snapshot, const Resource& resource, const Offer& of
   for (const int gpu : offer.gpus()) {
     for (const auto& workload : snapshot.gpu(gpu)->workloads) {
       for (const auto& holding : workload.devices) {
-        const auto parts = snapshot.parts_of(holding.id);
         const auto* const as = snapshot.offering->find(holding.resource);
         if (as != nullptr && as->find(holding.id) != nullptr
                 ? as == &resource && holding.id == offer.id
-                : std::ranges::find_first_of(parts, offer.parts, &Part::overlaps) != parts.end())
+                : std::ranges::any_of(offer.parts, [&](const Part& part) { return workload.holds(part); }))
           return true;
       }
     }
@@ -84,8 +83,8 @@ Result<Json> place_in(const Snapshot& snapshot, const Resource& resource, const 
     }
   }
   if (bundles)
-    return fail("no free bundles make {} under {}", count_of(static_cast<unsigned>(wish.count), "GPU"),
-                placement::name_rule(resource));
+    return fail("no free bundles of one size make {} under {}",
+                count_of(static_cast<unsigned>(wish.count), "GPU"), placement::name_rule(resource));
   return fail("{}", why_not);
 }
 

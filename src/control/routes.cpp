@@ -33,6 +33,7 @@ Routes::Routes(AgentApi& agent) : agent_(agent) {
       return {.status = 503, .body = "the agent has stalled\n"};
     return {.body = "ok\n"};
   });
+  add("/health", pages_.at(http::kHealthPath));  // dcgm-exporter's
   add(kEventsPath, [&agent]() -> http::Response {
     return {.content_type = "application/json", .body = events_json(*agent.snapshot()->journal)};
   });

@@ -13,6 +13,9 @@ Result<CpuList> read_cpus(const Json& question, const char* key) {
 
 // Nodes are told apart by their CPUs, since an old matrix gives those and no node numbers.
 Result<std::map<CpuList, int>> devices_by_node(const Topology& topology, const Resource& resource) {
+  if (topology.nccl.foreign_nodes)
+    return fail("{} has NUMA nodes that the kernel lacks, so the kubelet cannot align by it",
+                topology.nccl.path);
   std::map<CpuList, int> nodes;
   for (const auto& [id, cpus] : topology.nodes) nodes[cpus] = 0;
   for (const auto& offer : resource.offers) {

@@ -56,7 +56,8 @@ Json partition_json(const Partition& partition) {
           {"memory_bytes", or_null(partition.memory_bytes)},
           {"compute_units", or_null(partition.compute_units)},
           {"render_minor", or_null(partition.render_minor)},
-          {"profile", or_null(partition.profile)}};
+          {"profile", or_null(partition.profile)},
+          {"gpu_instance", or_null(partition.gpu_instance)}};
 }
 
 void add_sample(Json& gpu, const Sample& sample) {
@@ -72,7 +73,8 @@ void add_sample(Json& gpu, const Sample& sample) {
     return Json{{"pid", process.pid},
                 {"name", or_null(process.name)},
                 {"memory_bytes", or_null(process.memory_bytes)},
-                {"computes", !process.only_draws}};
+                {"computes", !process.only_draws},
+                {"utilization_ratio", or_null(process.utilization)}};
   };
   gpu["processes"] = sample.processes ? list(*sample.processes, process_json) : Json();
 }
@@ -121,6 +123,7 @@ Json gpu_json(const Snapshot& snapshot, const GpuState& gpu) {
       {"partition_mode", or_null(identity.partition_mode)},
       {"resources", resources_of(*snapshot.offering, gpu.index)},
       {"excluded", snapshot.offering->excluded.contains(gpu.index)},
+      {"held_idle_seconds", gpu.idle_seconds ? Json(std::llround(*gpu.idle_seconds)) : Json()},
       {"drill", gpu.drill},
       {"unread_because", or_null(gpu.unread_because)},
   };

@@ -200,6 +200,7 @@ std::string topology_json(const Snapshot& snapshot) {
                {"nccl_file", nccl.path.empty() ? Json()
                                                : Json{{"path", nccl.path},
                                                       {"gpus_placed", nccl.gpus_placed},
+                                                      {"foreign_nodes", nccl.foreign_nodes},
                                                       {"problem", or_null(nccl.problem)}}}},
               2) +
          "\n";

@@ -20,7 +20,7 @@ using Findings = std::vector<Finding>;
 
 // From the agent's status and topology documents.
 void check_gpus(const Json& status, Findings& findings);
-void check_nccl_file(const Json& topology, const Path& host_root, Findings& findings);
+void check_nccl_file(const Json& status, const Json& topology, const Path& host_root, Findings& findings);
 
 void check_runtime(const Json& status, const Path& host_root, const KubernetesSettings& settings,
                    Findings& findings);

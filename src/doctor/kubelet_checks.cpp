@@ -35,8 +35,9 @@ Finding check_state(const KubeletSettings& settings, const NumaNodes& nodes) {
        Json::array({state->value("defaultCpuSet", Json()), state->value("entries", Json())}).flatten()) {
     if (value.is_string()) recorded.merge(parse_cpu_list(value.get<std::string>()).value_or(CpuList{}));
   }
-  // Under strict reservation the reserved CPUs are left out, so only CPUs that are gone are proof.
-  if (!online.empty() && !std::ranges::includes(online, recorded))
+  // Under strict reservation the reserved CPUs are left out, and under the policy none all are.
+  const bool partial = settings.strict_reservation || settings.cpu_policy != "static";
+  if (!online.empty() && (partial ? !std::ranges::includes(online, recorded) : online != recorded))
     return stale(fmt::format("it has CPUs {}, and the machine has {}", format_cpu_list(recorded),
                              format_cpu_list(online)));
   return {"cpu_manager_state", kOk, name + " agrees with the policy and the CPUs"};
@@ -143,21 +144,25 @@ void check_policies(const Kubelet& kubelet, Findings& findings) {
     return;
   }
   const auto& settings = *kubelet.settings;
-  const auto check = [&](const char* name, const std::string& policy, const char* harm,
-                         const std::string& fix) {
+  const auto check = [&](const char* name, const std::string& policy, const std::vector<std::string>& valid,
+                         const char* harm, const std::string& fix) {
     Finding finding{name, kOk, "the policy is " + policy};
-    if (policy == "none" && kubelet.nodes.size() > 1) {
+    if (policy != "none" && std::ranges::count(valid, policy) == 0) {
+      finding = {name, kProblem, fmt::format("the kubelet has no policy \"{}\", and will not start", policy),
+                 fmt::format("write {} in {}", nearest(policy, valid), settings.source)};
+    } else if (policy == "none" && kubelet.nodes.size() > 1) {
       finding = {name, kProblem, fmt::format("the policy is none, so {}", harm), fix};
     } else if (policy == "none") {
       finding.text += ", which is enough with one NUMA node";
     }
     findings.push_back(std::move(finding));
   };
-  check("cpu_manager", settings.cpu_policy, "no pod is pinned to the CPUs near its GPUs",
+  check("cpu_manager", settings.cpu_policy, {"static"}, "no pod is pinned to the CPUs near its GPUs",
         fmt::format("set cpuManagerPolicy: static and reservedSystemCPUs in {}; then {}", settings.source,
                     after_reset(settings)));
   check(
-      "topology_manager", settings.topology_policy, "CPUs and GPUs are chosen apart",
+      "topology_manager", settings.topology_policy, {"best-effort", "restricted", "single-numa-node"},
+      "CPUs and GPUs are chosen apart",
       fmt::format("set topologyManagerPolicy: best-effort in {}, and restart the kubelet", settings.source));
   findings.push_back(check_state(settings, kubelet.nodes));
 }

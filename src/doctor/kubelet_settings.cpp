@@ -27,6 +27,8 @@ Result<> apply_file(const Path& file, KubeletSettings& settings) {
       if (document[key] && document[key].IsScalar() && !document[key].Scalar().empty())
         *value = document[key].Scalar();
     }
+    if (const auto options = document["cpuManagerPolicyOptions"]; options && options.IsMap())
+      settings.strict_reservation = options["strict-cpu-reservation"].as<bool>(false);
   } catch (const YAML::Exception& error) {
     return fail("cannot read {}: {}", file.string(), error.what());
   }
@@ -69,6 +71,8 @@ Result<KubeletSettings> read_running(int pid) {
                              std::pair("root-dir", &settings.directory)}) {
     if (!flags[flag].empty()) *value = flags[flag];
   }
+  if (contains(flags["cpu-manager-policy-options"], "strict-cpu-reservation=true"))
+    settings.strict_reservation = true;
   return settings;
 }
 

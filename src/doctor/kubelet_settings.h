@@ -10,6 +10,7 @@ struct KubeletSettings {
   std::string source;  // where they were read, for people
   std::string cpu_policy = "none";
   std::string topology_policy = "none";
+  bool strict_reservation = false;
   std::string directory = "/var/lib/kubelet";
   Path root;  // below which we see the kubelet's paths
 };

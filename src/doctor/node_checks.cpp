@@ -119,9 +119,11 @@ void check_gpus(const Json& status, Findings& findings) {
   }
 }
 
-void check_nccl_file(const Json& topology, const Path& host_root, Findings& findings) {
+void check_nccl_file(const Json& status, const Json& topology, const Path& host_root, Findings& findings) {
   const auto& file = topology.at("nccl_file");
-  const auto gpus = topology.at("gpus").size();
+  const auto gpus = static_cast<std::size_t>(std::ranges::count_if(status.at("gpus"), [](const Json& gpu) {
+    return gpu.at("vendor") != "other" && gpu.at("excluded") == false;
+  }));
   if (file.is_null()) {
     const bool virtual_machine =
         contains(read_file(host_root / "proc/cpuinfo", 8 * kMebibyte).value_or(""), " hypervisor");
@@ -137,7 +139,14 @@ void check_nccl_file(const Json& topology, const Path& host_root, Findings& find
     findings.push_back({"nccl", kProblem, text_of(file.at("problem")),
                         "restore the cloud's file, or set nccl_topology_file to another or to off"});
   } else {
-    const auto placed = file.at("gpus_placed").get<std::size_t>();
+    const auto placed = std::min(gpus, file.at("gpus_placed").get<std::size_t>());
+    if (file.at("foreign_nodes") == true) {
+      findings.push_back(
+          {"nccl", kNote,
+           text_of(file.at("path")) +
+               " has NUMA nodes that the kernel lacks, so CPUs cannot be aligned with GPUs",
+           "have the cloud show the machine's NUMA nodes; GPUs are placed by the file all the same"});
+    }
     findings.push_back(
         {"nccl", placed < gpus ? kProblem : kOk,
          fmt::format("{} places {} of {}", text_of(file.at("path")), placed, count_of(gpus, "GPU")),

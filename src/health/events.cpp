@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr int kXidDoubleBitError = 48;
 constexpr int kXidOffTheBus = 79;
-constexpr std::size_t kMostProcesses = 8;
+constexpr std::size_t kMostCulprits = 8;
 constexpr std::size_t kMostFaults = 64;
 
 struct Meaning {
@@ -152,7 +152,7 @@ void add_to_journal(Journal& journal, const Event& event, WallTime now, bool dup
   if (!event.text.empty()) entry->text = event.text;
   auto& processes = entry->processes;
   if (event.process && std::ranges::find(processes, *event.process) == processes.end()) {
-    if (processes.size() >= kMostProcesses) processes.erase(processes.begin());
+    if (processes.size() >= kMostCulprits) processes.erase(processes.begin());
     processes.push_back(*event.process);
   }
 }

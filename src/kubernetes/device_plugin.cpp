@@ -25,14 +25,13 @@ std::set<Vendor> vendors_of(const Snapshot& snapshot, const Resource& resource) 
   return vendors;
 }
 
-// A node that only an NCCL file knows of would make the Topology Manager turn every pod away.
+// A node that the kubelet does not know would make the Topology Manager turn pods away, and once any device
+// has a hint, it overlooks those that have none.
 std::set<int> numa_hints(const Topology& topology, const Offer& offer) {
   std::set<int> nodes;
   for (const int index : offer.gpus()) {
-    const auto numa = topology.gpus.at(index).numa;
-    const bool made_up =
-        topology.nccl.gpus_placed > 0 && !topology.nodes.empty() && numa && !topology.nodes.contains(*numa);
-    if (numa && !made_up) nodes.insert(*numa);
+    if (const auto numa = topology.gpus.at(index).numa; numa && !topology.nccl.foreign_nodes)
+      nodes.insert(*numa);
   }
   return nodes;
 }
@@ -63,12 +62,12 @@ Duration DevicePlugin::step() {
   if (const auto made = std::filesystem::last_write_time(settings_.pod_resources_socket, missing); !missing)
     handover_.note_kubelet_start(Clock::now() - abs(std::chrono::file_clock::now() - made));
   const bool asking =
-      !snapshot->offering->resources.empty() && handover_.needs_holdings(*snapshot, Clock::now());
+      !snapshot->offering->resources.empty() && handover_.needs_books(*snapshot, Clock::now());
   if (!changed && steady && !asking) return kCheckInterval;
 
   retire(*snapshot);
   if (asking) {
-    const auto learnt = learn_holdings(*snapshot);
+    const auto learnt = read_books(*snapshot);
     if (learnt || failed_lists_ > kSilentFailures) report("handover", learnt ? "" : learnt.error().message);
   }
   for (const auto& resource : snapshot->offering->resources) offer(*snapshot, resource);
@@ -84,19 +83,18 @@ Duration DevicePlugin::step() {
 }
 
 // A socket that is not mounted, or stays silent, must not keep the node's GPUs from it for ever.
-Result<> DevicePlugin::learn_holdings(const Snapshot& snapshot) {
+Result<> DevicePlugin::read_books(const Snapshot& snapshot) {
   const auto& socket = settings_.pod_resources_socket;
-  const auto holdings = list_holdings(socket);
+  const auto books = list_books(socket);
   const bool kubelet_is_up = is_listening(Path(settings_.device_plugin_dir) / "kubelet.sock");
-  failed_lists_ =
-      holdings || !kubelet_is_up ? 0 : std::min(failed_lists_ + 1, Registration::kPatientFailures);
-  if (holdings) {
-    handover_.note_holdings(snapshot, *holdings, Clock::now());
+  failed_lists_ = books || !kubelet_is_up ? 0 : std::min(failed_lists_ + 1, Registration::kPatientFailures);
+  if (books) {
+    handover_.note_books(snapshot, *books, Clock::now());
   } else if (kubelet_is_up) {
     if (failed_lists_ >= (present(socket) ? Registration::kPatientFailures : kSilentFailures))
-      handover_.note_holdings(snapshot, std::nullopt, Clock::now());
+      handover_.note_books(snapshot, std::nullopt, Clock::now());
     return fail("{}; a GPU that a pod got under another name before we started may be given out again",
-                holdings.error().message);
+                books.error().message);
   }
   return {};
 }
@@ -120,12 +118,14 @@ void DevicePlugin::offer(const Snapshot& snapshot, const Resource& resource) {
 
   DeviceList devices;
   std::string trouble;
+  const auto withheld = handover_.withheld(snapshot, resource);
   for (const auto& offer : resource.offers) {
-    const auto old = handover_.held_as(snapshot, resource, offer);
-    devices.push_back({offer.id, snapshot.usable(offer) && !old, numa_hints(*snapshot.topology, offer)});
+    const auto* const old = withheld.contains(offer.id) ? &withheld.at(offer.id) : nullptr;
+    devices.push_back(
+        {offer.id, snapshot.usable(offer) && old == nullptr, numa_hints(*snapshot.topology, offer)});
     const auto gpu = offer.parts.front().gpu;
     if (!trouble.empty()) continue;
-    if (old) {
+    if (old != nullptr) {
       trouble =
           fmt::format("{} is not offered while a pod holds it as {} of {}", offer.id, old->id, old->resource);
     } else if (snapshot.gpu(gpu)->usable() && snapshot.lacks_device_nodes(offer.parts.front())) {

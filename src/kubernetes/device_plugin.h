@@ -21,7 +21,7 @@ class DevicePlugin {
 
  private:
   Duration step();
-  Result<> learn_holdings(const Snapshot& snapshot);
+  Result<> read_books(const Snapshot& snapshot);
   void offer(const Snapshot& snapshot, const Resource& resource);
   void retire(const Snapshot& snapshot);
   void report(const std::string& part, const std::string& message);

@@ -1,5 +1,7 @@
 #include "kubernetes/handover.h"
 
+#include "kubernetes/device_ids.h"
+
 namespace gputend::kubernetes {
 namespace {
 
@@ -8,35 +10,61 @@ using namespace std::chrono_literals;
 constexpr auto kTimeToRecordAGrant = 3s;
 constexpr auto kTimeToLearnOfPods = 15s;
 
-bool is_on_offer(const Snapshot& snapshot, const Holding& holding) {
-  const auto* const resource = snapshot.offering->find(holding.resource);
-  return resource != nullptr && resource->find(holding.id) != nullptr;
+// Fewer replicas than before are no reason to withhold those that remain.
+bool still_shared(const Holding& holding, const Resource& resource, const Offer& offer) {
+  const auto mark = offer.id.find(kReplicaMark);
+  return holding.resource == resource.name && mark != std::string::npos &&
+         holding.id.starts_with(offer.id.substr(0, mark + kReplicaMark.size()));
 }
 
 }  // namespace
 
-bool Handover::needs_holdings(const Snapshot& snapshot, Instant now) const {
-  const std::scoped_lock lock(mutex_);
-  return checked_ != snapshot.offering || now < doubt_until_ ||
-         std::ranges::any_of(
-             held_,
-             [&](const auto& entry) {
-               return !is_on_offer(snapshot, entry.first) && !snapshot.parts_of(entry.first.id).empty();
-             });
+std::map<Holding, std::vector<Part>> Handover::outdated(const Snapshot& snapshot) const {
+  std::set<std::pair<std::string_view, std::string_view>> on_offer;
+  for (const auto& resource : snapshot.offering->resources) {
+    for (const auto& offer : resource.offers) on_offer.emplace(resource.name, offer.id);
+  }
+  std::map<Holding, std::vector<Part>> found;
+  for (const auto& [holding, held] : held_) {
+    if (on_offer.contains({holding.resource, holding.id})) continue;
+    for (auto part : parts_of_device(snapshot, holding)) {
+      // AMD's first partition has the id of the whole GPU, which is what the pod may have got.
+      if (PciAddress::parse(part.partition)) part.partition.clear();
+      found[holding].push_back(std::move(part));
+    }
+  }
+  return found;
 }
 
-void Handover::note_holdings(const Snapshot& snapshot, const std::optional<std::set<Holding>>& holdings,
-                             Instant now) {
+bool Handover::needs_books(const Snapshot& snapshot, Instant now) const {
+  const std::scoped_lock lock(mutex_);
+  const auto unconfirmed = [](const auto& entry) { return entry.second.granted.has_value(); };
+  return checked_ != snapshot.offering || now < doubt_until_ || std::ranges::any_of(held_, unconfirmed) ||
+         (!held_.empty() && !outdated(snapshot).empty());
+}
+
+void Handover::note_books(const Snapshot& snapshot, const std::optional<Books>& books, Instant now) {
   const std::scoped_lock lock(mutex_);
   checked_ = snapshot.offering;
-  if (!holdings) return;
-  std::erase_if(held_, [&](const auto& entry) { return now >= std::max(entry.second, doubt_until_); });
-  for (const auto& holding : *holdings) held_.try_emplace(holding);
+  for (auto& [holding, held] : held_) {
+    if (books && held.granted)
+      std::ranges::set_difference(books->pods, pods_, std::inserter(held.suspects, held.suspects.end()));
+    if (held.granted <= now - kTimeToRecordAGrant) held.granted.reset();
+  }
+  if (!books) return;
+  if (now >= doubt_until_) {
+    std::erase_if(held_, [&](const auto& entry) {
+      const auto& [granted, suspects] = entry.second;
+      return !granted && std::ranges::find_first_of(suspects, books->pods) == suspects.end();
+    });
+  }
+  for (const auto& holding : books->holdings) held_[holding] = {};
+  pods_ = books->pods;
 }
 
 void Handover::note_grant(const Holding& holding, Instant now) {
   const std::scoped_lock lock(mutex_);
-  held_[holding] = now + kTimeToRecordAGrant;
+  held_[holding] = {.granted = now};
 }
 
 void Handover::note_kubelet_start(Instant when) {
@@ -44,19 +72,17 @@ void Handover::note_kubelet_start(Instant when) {
   doubt_until_ = when + kTimeToLearnOfPods;
 }
 
-std::optional<Holding> Handover::held_as(const Snapshot& snapshot, const Resource& resource,
-                                         const Offer& offer) const {
+std::map<std::string, Holding> Handover::withheld(const Snapshot& snapshot, const Resource& resource) const {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [holding, certain_until] : held_) {
-    const bool still_shared =
-        holding.resource == resource.name && contains(holding.id, kReplicaMark) &&
-        contains(offer.id, kReplicaMark) &&
-        holding.id.starts_with(offer.id.substr(0, offer.id.find(kReplicaMark) + kReplicaMark.size()));
-    if (still_shared || is_on_offer(snapshot, holding)) continue;
-    const auto parts = snapshot.parts_of(holding.id);
-    if (std::ranges::find_first_of(parts, offer.parts, &Part::overlaps) != parts.end()) return holding;
+  std::map<std::string, Holding> found;
+  for (const auto& [holding, parts] : outdated(snapshot)) {
+    for (const auto& offer : resource.offers) {
+      if (std::ranges::find_first_of(parts, offer.parts, &Part::overlaps) != parts.end() &&
+          !still_shared(holding, resource, offer))
+        found.try_emplace(offer.id, holding);
+    }
   }
-  return std::nullopt;
+  return found;
 }
 
 bool Handover::covers(const Snapshot& snapshot) const {

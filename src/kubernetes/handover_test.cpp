@@ -28,9 +28,7 @@ Snapshot node_with(const PlacementSettings& settings) {
 Ids withheld(const Handover& handover, const Snapshot& snapshot) {
   Ids ids;
   for (const auto& resource : snapshot.offering->resources) {
-    for (const auto& offer : resource.offers) {
-      if (handover.held_as(snapshot, resource, offer)) ids.insert(offer.id);
-    }
+    for (const auto& [id, holding] : handover.withheld(snapshot, resource)) ids.insert(id);
   }
   return ids;
 }
@@ -39,7 +37,7 @@ Ids withheld(const PlacementSettings& settings, const std::string& id,
              const std::string& resource = "nvidia.com/gpu") {
   const auto snapshot = node_with(settings);
   Handover handover;
-  handover.note_holdings(snapshot, std::set<Holding>{{resource, id}}, kNow);
+  handover.note_books(snapshot, Books{.holdings = {{resource, id}}}, kNow);
   return withheld(handover, snapshot);
 }
 
@@ -60,21 +58,33 @@ TEST(Handover, WhatOverlapsADeviceThatIsNoLongerOnOfferIsWithheld) {
   EXPECT_EQ(withheld({.mig_strategy = MigStrategy::kMixed}, "GPU-2"), (Ids{"MIG-a", "MIG-b"}));
 }
 
+TEST(Handover, AGrantThatIsNeverListedIsHeldWhileAPodThatCameWithItStays) {
+  const auto snapshot = node_with({});
+  Handover handover;
+  handover.note_books(snapshot, Books{.pods = {"daemon"}}, kNow);
+  handover.note_grant({"a.b/old", "GPU-0"}, kNow);
+  for (const auto later : {1s, 5s, 600s})
+    handover.note_books(snapshot, Books{.pods = {"daemon", "init"}}, kNow + later);
+  EXPECT_EQ(withheld(handover, snapshot), Ids{"GPU-0"});
+  handover.note_books(snapshot, Books{.pods = {"daemon", "later"}}, kNow + 1h);
+  EXPECT_EQ(withheld(handover, snapshot), Ids{});
+}
+
 TEST(Handover, TheKubeletsSilenceIsNotBelievedAtOnce) {
   const auto snapshot = node_with({});
   Handover handover;
   handover.note_grant({"a.b/old", "GPU-0"}, kNow);
-  handover.note_holdings(snapshot, std::set<Holding>{}, kNow + 1s);
+  handover.note_books(snapshot, Books{}, kNow + 1s);
   EXPECT_EQ(withheld(handover, snapshot), Ids{"GPU-0"}) << "it may not have recorded the grant yet";
-  handover.note_holdings(snapshot, std::nullopt, kNow + 1min);
+  handover.note_books(snapshot, std::nullopt, kNow + 1min);
   EXPECT_EQ(withheld(handover, snapshot), Ids{"GPU-0"}) << "it did not answer";
   handover.note_kubelet_start(kNow + 2min);
-  handover.note_holdings(snapshot, std::set<Holding>{}, kNow + 2min + 1s);
+  handover.note_books(snapshot, Books{}, kNow + 2min + 1s);
   EXPECT_EQ(withheld(handover, snapshot), Ids{"GPU-0"}) << "it has only just started";
-  EXPECT_TRUE(handover.needs_holdings(snapshot, kNow + 3min));
-  handover.note_holdings(snapshot, std::set<Holding>{}, kNow + 3min);
+  EXPECT_TRUE(handover.needs_books(snapshot, kNow + 3min));
+  handover.note_books(snapshot, Books{}, kNow + 3min);
   EXPECT_EQ(withheld(handover, snapshot), Ids{});
-  EXPECT_FALSE(handover.needs_holdings(snapshot, kNow + 3min));
+  EXPECT_FALSE(handover.needs_books(snapshot, kNow + 3min));
 }
 
 }  // namespace

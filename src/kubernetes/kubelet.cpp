@@ -1,6 +1,7 @@
 #include "kubernetes/kubelet.h"
 
 #include "device_plugin.grpc.pb.h"
+#include "kubernetes/device_ids.h"
 #include "pod_resources.grpc.pb.h"
 #include "rpc/rpc.h"
 
@@ -24,6 +25,11 @@ std::set<Holding> holdings_of(const v1::ContainerResources& container) {
   return holdings;
 }
 
+void hold(Workload& workload, const Holding& holding, const std::vector<Part>& parts) {
+  if (!parts.empty()) workload.devices.insert(holding);
+  workload.parts.insert(parts.begin(), parts.end());
+}
+
 void locate(Workload& workload, const std::set<int>& gpus, const Snapshot& snapshot, const NumaNodes& nodes) {
   const auto& pinned = workload.pinned_cpus;
   for (const auto& [node, cpus] : nodes) {
@@ -31,7 +37,7 @@ void locate(Workload& workload, const std::set<int>& gpus, const Snapshot& snaps
       workload.cpu_nodes.insert(node);
   }
   for (const int gpu : gpus) workload.gpu_nodes.insert(snapshot.gpu(gpu)->identity.numa.value_or(-1));
-  if (workload.gpu_nodes.contains(-1)) workload.gpu_nodes.clear();
+  if (workload.gpu_nodes.contains(-1) || snapshot.topology->nccl.foreign_nodes) workload.gpu_nodes.clear();
 }
 
 }  // namespace
@@ -46,13 +52,18 @@ Result<Workloads> list_workloads(const Path& pod_resources_socket, const Snapsho
     for (const auto& container : pod.containers()) {
       Workload workload{
           .pod_namespace = pod.pod_namespace(), .pod = pod.name(), .container = container.name()};
-      std::set<int> gpus;
-      for (const auto& holding : holdings_of(container)) {
-        for (const auto& part : snapshot.parts_of(holding.id)) {
-          gpus.insert(part.gpu);
-          workload.devices.insert(holding);
+      for (const auto& holding : holdings_of(container))
+        hold(workload, holding, parts_of_device(snapshot, holding));
+      for (const auto& claim : container.dynamic_resources()) {
+        for (const auto& device : claim.claim_resources()) {
+          std::vector<std::string> cdi_names;
+          for (const auto& cdi : device.cdi_devices()) cdi_names.push_back(cdi.name());
+          hold(workload, {device.driver_name(), device.device_name()},
+               parts_of_claim(snapshot, device.driver_name(), device.device_name(), cdi_names));
         }
       }
+      std::set<int> gpus;
+      for (const auto& part : workload.parts) gpus.insert(part.gpu);
       if (gpus.empty()) continue;
       for (const auto cpu : container.cpu_ids()) workload.pinned_cpus.insert(static_cast<int>(cpu));
       locate(workload, gpus, snapshot, nodes);
@@ -62,14 +73,15 @@ Result<Workloads> list_workloads(const Path& pod_resources_socket, const Snapsho
   return workloads;
 }
 
-Result<std::set<Holding>> list_holdings(const Path& pod_resources_socket) {
+Result<Books> list_books(const Path& pod_resources_socket) {
   const auto reply = list_pods(pod_resources_socket);
   GPUTEND_TRY(reply);
-  std::set<Holding> holdings;
+  Books books;
   for (const auto& pod : reply->pod_resources()) {
-    for (const auto& container : pod.containers()) holdings.merge(holdings_of(container));
+    books.pods.insert(pod.pod_namespace() + "/" + pod.name());
+    for (const auto& container : pod.containers()) books.holdings.merge(holdings_of(container));
   }
-  return holdings;
+  return books;
 }
 
 Result<> register_plugin(const Path& plugin_dir, const std::string& endpoint, const std::string& resource) {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/files.h"
-#include "model/snapshot.h"
+#include "kubernetes/handover.h"
 
 // Our calls to the kubelet. Each has a short deadline.
 namespace gputend::kubernetes {
@@ -14,8 +14,8 @@ Result<> register_plugin(const Path& plugin_dir, const std::string& endpoint, co
 // Which containers hold which GPU, whichever plugin gave it to them.
 Result<Workloads> list_workloads(const Path& pod_resources_socket, const Snapshot& snapshot);
 
-// Every device that any container holds.
-Result<std::set<Holding>> list_holdings(const Path& pod_resources_socket);
+// Every pod, and every device that a container holds.
+Result<Books> list_books(const Path& pod_resources_socket);
 
 struct Allocatable {
   std::map<std::string, std::set<std::string>> devices;  // the healthy ones, by resource

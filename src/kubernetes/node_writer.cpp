@@ -58,10 +58,10 @@ Json condition_patch(const Json& status, const Condition& wanted) {
 
 }  // namespace
 
-NodeWriter::NodeWriter(AgentApi& agent, NodeAccess node, Path pod_resources_socket)
+NodeWriter::NodeWriter(AgentApi& agent, NodeAccess node, KubernetesSettings settings)
     : agent_(agent),
       node_(std::move(node)),
-      pod_resources_socket_(std::move(pod_resources_socket)),
+      settings_(std::move(settings)),
       api_(std::make_unique<ApiClient>(node_.kubeconfig)) {
   subscription_ = agent_.on_change([this] { worker_.wake(); });
   worker_.start([this](const std::stop_token& stop) {
@@ -78,7 +78,7 @@ Duration NodeWriter::step() {
   queue_events(*snapshot);
   if (Clock::now() < next_attempt_) return time_until(next_attempt_);
 
-  const Wanted wanted(node_labels(*snapshot), node_condition(*snapshot));
+  const Wanted wanted(node_labels(*snapshot, settings_.vendor_labels), node_condition(*snapshot));
   auto outcome = wanted != written_ || Clock::now() >= next_check_ ? write(wanted) : Result<>();
   if (outcome) outcome = post_events();
   agent_.report_problem("node", outcome ? "" : outcome.error().message);
@@ -94,7 +94,7 @@ void NodeWriter::queue_events(const Snapshot& snapshot) {
     if (announced_.contains(key)) continue;
     auto& event = pending_.emplace_back(PendingEvent{key, notice});
     // An event is written once, and the agent may not have asked the kubelet yet.
-    if (!holders) holders = list_workloads(pod_resources_socket_, snapshot).value_or(Workloads{});
+    if (!holders) holders = list_workloads(settings_.pod_resources_socket, snapshot).value_or(Workloads{});
     for (const int gpu : notice.gpus) {
       for (const auto& holder : (*holders)[gpu]) event.notice.fault.held_by.insert(holder.pod_name());
     }

@@ -8,6 +8,7 @@
 #include "kubernetes/labels.h"
 #include "kubernetes/node_access.h"
 #include "kubernetes/notices.h"
+#include "model/kubernetes_settings.h"
 
 namespace gputend::kubernetes {
 
@@ -17,7 +18,7 @@ class ApiClient;
 // when something differs.
 class NodeWriter {
  public:
-  NodeWriter(AgentApi& agent, NodeAccess node, Path pod_resources_socket);
+  NodeWriter(AgentApi& agent, NodeAccess node, KubernetesSettings settings);
   ~NodeWriter();
 
  private:
@@ -35,7 +36,7 @@ class NodeWriter {
 
   AgentApi& agent_;
   NodeAccess node_;
-  Path pod_resources_socket_;
+  KubernetesSettings settings_;
   std::unique_ptr<ApiClient> api_;
   std::optional<Wanted> written_;
   std::string node_uid_;

@@ -117,10 +117,10 @@ Result<Grant> PluginService::allocate(const std::set<std::string>& ids) {
   const auto snapshot = agent.snapshot();
   auto granted = grant(*snapshot, name, ids, settings);
   GPUTEND_TRY(granted);
-  for (const auto& id : ids) {
-    const auto& resource = *snapshot->offering->find(name);
-    if (const auto old = handover.held_as(*snapshot, resource, *resource.find(id)))
-      return fail("gputend withholds {}: a pod holds it as {} of {}", id, old->id, old->resource);
+  if (ids.empty()) return granted;
+  for (const auto& [id, old] : handover.withheld(*snapshot, *snapshot->offering->find(name))) {
+    if (ids.contains(id))
+      return fail("gputend withholds {}: a pod holds it as {} of {}", id, old.id, old.resource);
   }
   for (const auto& id : ids) handover.note_grant({name, id}, Clock::now());
   return granted;

@@ -20,10 +20,10 @@ Duration WorkloadWatcher::step() {
   failures_ = workloads ? 0 : std::min(failures_ + 1, 3);
   if (failures_ == 0 || failures_ == 3)
     agent_.report_problem("workloads", workloads ? "" : workloads.error().message);
-  if (!workloads) return failures_ < 3 ? 2s : 15s;
+  if (!workloads) return failures_ < 3 ? 2s : 10s;
   if (last_ != *workloads) agent_.set_workloads(*workloads);
   last_ = std::move(*workloads);
-  return 15s;
+  return 10s;
 }
 
 }  // namespace gputend::kubernetes

@@ -36,7 +36,7 @@ Metric of_node(const std::string& name, std::string help, Labels labels, decltyp
 
 void add_node_metrics(std::vector<Metric>& all) {
   all.push_back(of_node("info", "Always 1. The origin of the readings is hardware, simulated or captured.",
-                        {"version", "origin"}, [](const Snapshot& node, const Emit& emit) {
+                        {"version", "origin", "node"}, [](const Snapshot& node, const Emit& emit) {
                           emit(1, {GPUTEND_VERSION, text(name_of(node.origin))});
                         }));
   all.push_back(of_node(
@@ -124,20 +124,6 @@ void add_health_metrics(std::vector<Metric>& all) {
                {fault.rule, fault.subject, fault.injected ? "true" : "false", fault.detail, fault.holders()});
         }
       }));
-  all.push_back(of_gpu("workload", "1 for each container that holds the GPU.",
-                       {"namespace", "pod", "container"}, [](const GpuState& gpu, const Emit& emit) {
-                         for (const auto& workload : gpu.workloads)
-                           emit(1, {workload.pod_namespace, workload.pod, workload.container});
-                       }));
-  all.push_back(
-      of_gpu("workload_numa_aligned",
-             "1 if the container runs only on CPUs of its GPUs' NUMA nodes; `gputend doctor` says why not.",
-             {"namespace", "pod", "container"}, [](const GpuState& gpu, const Emit& emit) {
-               for (const auto& workload : gpu.workloads) {
-                 if (const auto aligned = workload.aligned())
-                   emit(flag(*aligned), {workload.pod_namespace, workload.pod, workload.container});
-               }
-             }));
   all.push_back(of_gpu("fresh", "1 while the GPU's readings are current. At 0 they are all absent.", {},
                        [](const GpuState& gpu, const Emit& emit) { emit(flag(gpu.sample != nullptr), {}); }));
   all.push_back(of_gpu("drill", "1 while something is injected into this GPU.", {},
@@ -148,6 +134,77 @@ void add_health_metrics(std::vector<Metric>& all) {
                          for (const auto& [code, count] : gpu.xid_counts)
                            emit(static_cast<double>(count), {text(code)});
                        }));
+}
+
+Metric of_workload(const std::string& name, std::string help,
+                   std::optional<double> (*value_of)(const Workload&, const Usage&)) {
+  return of_gpu(name, std::move(help), {"namespace", "pod", "container", "job_id", "user", "queue"},
+                [value_of](const GpuState& gpu, const Emit& emit) {
+                  std::set<std::string> seen;
+                  for (const auto& who : gpu.workloads) {
+                    if (!seen.insert(who.key()).second) continue;
+                    if (const auto value = value_of(who, gpu.usage.at(who.key())))
+                      emit(*value,
+                           {who.pod_namespace, who.pod, who.container, who.job_id, who.user, who.queue});
+                  }
+                });
+}
+
+Metric of_process(const std::string& name, std::string help,
+                  std::optional<double> (*value_of)(const Process&)) {
+  auto metric =
+      of_sample(name, std::move(help), {"pid", "name"}, [value_of](const Sample& sample, const Emit& emit) {
+        if (!sample.processes) return;
+        std::set<int> seen;
+        for (const auto& process : *sample.processes) {
+          if (const auto value = value_of(process); value && seen.insert(process.pid).second)
+            emit(*value, {text(process.pid), process.name});
+        }
+      });
+  metric.of_processes = true;
+  return metric;
+}
+
+void add_user_metrics(std::vector<Metric>& all) {
+  using Value = std::optional<double>;
+  all.push_back(of_workload("workload", "1 for each container or job that holds the GPU.",
+                            [](const Workload&, const Usage&) { return Value(1); }));
+  all.push_back(of_workload("workload_held_seconds_total",
+                            "GPU-seconds that it has held. Sharers and partitions each get their part.",
+                            [](const Workload&, const Usage& usage) { return Value(usage.held); }));
+  all.push_back(of_workload("workload_busy_seconds_total", "Those of them in which the GPU was running work.",
+                            [](const Workload&, const Usage& usage) { return usage.busy; }));
+  all.push_back(of_workload(
+      "workload_numa_aligned",
+      "1 if the container runs only on CPUs of its GPUs' NUMA nodes; `gputend doctor` says why not.",
+      [](const Workload& workload, const Usage&) { return Value(workload.aligned()); }));
+  all.push_back(
+      of_gpu("held_idle_seconds",
+             "For how long the GPU has been held and at most 1 % busy. Absent while nobody holds it.", {},
+             [](const GpuState& gpu, const Emit& emit) {
+               if (gpu.idle_seconds) emit(*gpu.idle_seconds, {});
+             }));
+  all.push_back(of_process("process_memory_bytes", "GPU memory of each process.",
+                           [](const Process& process) { return Value(process.memory_bytes); }));
+  all.push_back(of_process("process_utilization_ratio",
+                           "Share of the SMs' time that each process had. NVIDIA only.",
+                           [](const Process& process) { return process.utilization; }));
+}
+
+void add_partition_metrics(std::vector<Metric>& all) {
+  using enum Reading;
+  for (const auto id : {kMemoryUsed, kMemoryFree, kEngineActive, kSmActive, kTensorActive, kDramActive}) {
+    const auto& reading = kReadings.at(static_cast<std::size_t>(id));
+    all.push_back(of_gpu("mig_" + text(reading.key), text(reading.help) + " For each MIG device.",
+                         {"mig", "profile"}, [id](const GpuState& gpu, const Emit& emit) {
+                           for (const auto& partition : gpu.identity.partitions) {
+                             const auto* const own =
+                                 gpu.sample ? gpu.sample->of_partition(partition.id) : nullptr;
+                             if (own != nullptr && (*own)[id])
+                               emit(*(*own)[id], {partition.id, partition.profile});
+                           }
+                         }));
+  }
 }
 
 void add_reading_metrics(std::vector<Metric>& all) {
@@ -198,7 +255,9 @@ const std::vector<Metric>& catalogue() {
     std::vector<Metric> metrics;
     add_node_metrics(metrics);
     add_health_metrics(metrics);
+    add_user_metrics(metrics);
     add_reading_metrics(metrics);
+    add_partition_metrics(metrics);
     return metrics;
   }();
   return all;

@@ -9,8 +9,8 @@
 
 namespace gputend::metrics {
 
-// Takes one series: its value, and a value for each of the metric's own labels.
-using Emit = std::function<void(double, std::vector<std::string>)>;
+// Takes one series: its value, and a value for each of the metric's own labels but `node`, which comes last.
+using Emit = std::function<void(double, const std::vector<std::string>&)>;
 
 // A metric has one of the two collectors. Those of a GPU also get the labels `gpu` and `uuid`.
 struct Metric {
@@ -19,6 +19,7 @@ struct Metric {
   std::vector<std::string> labels;
   std::function<void(const GpuState&, const Emit&)> of_gpu;
   std::function<void(const Snapshot&, const Emit&)> of_node;
+  bool of_processes = false;  // these can be turned off
 
   bool is_counter() const { return name.ends_with("_total"); }
 };

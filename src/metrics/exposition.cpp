@@ -1,51 +1,61 @@
 #include "metrics/exposition.h"
 
-#include <prometheus/metric_family.h>
-#include <prometheus/text_serializer.h>
-
-#include <sstream>
-
+#include "base/log.h"
 #include "metrics/catalogue.h"
+#include "metrics/dialects.h"
 
 namespace gputend::metrics {
 namespace {
 
-prometheus::MetricFamily collect(const Metric& metric, const Snapshot& snapshot) {
-  prometheus::MetricFamily family{
-      .name = metric.name,
-      .help = metric.help,
-      .type = metric.is_counter() ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge};
-  std::vector<prometheus::ClientMetric::Label> common;
-  const Emit emit = [&](double value, std::vector<std::string> labels) {
-    auto& series = family.metric.emplace_back();
-    series.counter.value = series.gauge.value = value;
-    series.label = common;
-    for (std::size_t i = 0; i < labels.size(); ++i)
-      series.label.push_back({metric.labels.at(i), std::move(labels[i])});
-  };
-  if (metric.of_node) {
-    metric.of_node(snapshot, emit);
-    return family;
+void write_own(Writer& out, const Snapshot& snapshot, const MetricsSettings& settings) {
+  std::vector<Labels> of_gpus;
+  for (const auto& gpu : snapshot.gpus)
+    of_gpus.push_back(Labels().add("gpu", std::to_string(gpu.index)).add("uuid", gpu.identity.id()));
+  const Labels none;
+  for (const auto& metric : catalogue()) {
+    if (metric.of_processes && !settings.processes) continue;
+    out.family(metric.name, metric.is_counter() ? "counter" : "gauge", metric.help);
+    const Labels* shared = &none;
+    const Emit emit = [&](double value, const std::vector<std::string>& values) {
+      Labels own;
+      for (std::size_t i = 0; i < values.size(); ++i) own.add(metric.labels.at(i), values[i]);
+      // The settings, not the snapshot, know what the node is called.
+      if (metric.labels.size() > values.size()) own.add(metric.labels.back(), settings.host_name);
+      out.series(value, *shared, own);
+    };
+    if (metric.of_node) metric.of_node(snapshot, emit);
+    for (std::size_t i = 0; metric.of_gpu && i < of_gpus.size(); ++i) {
+      shared = &of_gpus[i];
+      metric.of_gpu(snapshot.gpus[i], emit);
+    }
   }
-  for (const auto& gpu : snapshot.gpus) {
-    common = {{"gpu", std::to_string(gpu.index)}, {"uuid", gpu.identity.id()}};
-    metric.of_gpu(gpu, emit);
-  }
-  return family;
 }
 
 }  // namespace
 
+void Exposition::configure(const MetricsSettings& settings) {
+  const std::scoped_lock lock(mutex_);
+  settings_ = settings;
+  rendered_.reset();
+  const auto tell = [&](Dialect dialect, std::vector<std::string> names) {
+    if (!settings.dialects.contains(dialect)) return;
+    std::erase_if(names, [&](const auto& name) { return !skipped_.insert(name).second; });
+    if (!names.empty())
+      log::warn("skipped in the {} dialect, since we cannot supply them: {}", name_of(dialect),
+                join(names, ", "));
+  };
+  tell(Dialect::kDcgm, beyond_us(settings.dcgm));
+  tell(Dialect::kAmd, beyond_us(settings.amd));
+}
+
 std::string Exposition::text(const std::shared_ptr<const Snapshot>& snapshot) {
   const std::scoped_lock lock(mutex_);
   if (snapshot != rendered_) {
-    std::ostringstream out;
-    std::vector<prometheus::MetricFamily> one(1);
-    for (const auto& metric : catalogue()) {
-      one.front() = collect(metric, *snapshot);
-      if (!one.front().metric.empty()) prometheus::TextSerializer().Serialize(out, one);
-    }
-    text_ = std::move(out).str();
+    text_.clear();
+    Writer out(text_);
+    write_own(out, *snapshot, settings_);
+    if (settings_.dialects.contains(Dialect::kDcgm)) write_dcgm(out, *snapshot, settings_);
+    if (settings_.dialects.contains(Dialect::kAmd)) write_amd(out, *snapshot, settings_);
     rendered_ = snapshot;
   }
   return text_;

@@ -4,19 +4,26 @@
 #include <mutex>
 #include <string>
 
+#include "model/metrics_settings.h"
 #include "model/snapshot.h"
 
 namespace gputend::metrics {
 
 inline constexpr const char* kContentType = "text/plain; version=0.0.4; charset=utf-8";
 
-// Prometheus's text format, rendered at most once a snapshot. Safe from any thread.
+// Our own metrics and the vendors' dialects, rendered at most once a snapshot. Safe from any thread.
 class Exposition {
  public:
+  explicit Exposition(const MetricsSettings& settings) { configure(settings); }
+
+  // Logs what the settings newly ask for in vain.
+  void configure(const MetricsSettings& settings);
   std::string text(const std::shared_ptr<const Snapshot>& snapshot);
 
  private:
   std::mutex mutex_;
+  MetricsSettings settings_;
+  std::set<std::string> skipped_;
   std::shared_ptr<const Snapshot> rendered_;
   std::string text_;
 };

@@ -40,6 +40,12 @@ struct Partition {
 
 inline constexpr std::array kMigEngines = {"copy", "decoder", "encoder", "jpeg", "ofa"};
 
+// A profile as resource names and labels have it.
+inline std::string mig_name(std::string profile) {
+  for (char& letter : profile) letter = letter == '+' ? '.' : letter;
+  return profile;
+}
+
 // Another GPU at the far end of NVLinks or xGMI links.
 struct LinkedGpu {
   PciAddress pci;

@@ -22,6 +22,7 @@ struct KubernetesSettings {
   std::string cdi_dir = "/var/run/cdi";
   std::set<DeviceListStrategy> device_list_strategy = {DeviceListStrategy::kEnvvar};
   bool pass_device_specs = true;
+  bool vendor_labels = true;
   std::set<std::string> nvidia_features;  // variables that NVIDIA's runtime wants set to "enabled"
 
   bool uses_cdi() const {

@@ -37,6 +37,7 @@ struct NcclFile {
   std::string text;     // empty where there is no such file, or it is of no use
   std::string problem;  // why a file that is there, or was asked for, is of no use
   int gpus_placed = 0;
+  bool foreign_nodes = false;  // it has NUMA nodes that the kernel lacks, so the kubelet cannot align by it
 
   bool operator==(const NcclFile&) const = default;
 };

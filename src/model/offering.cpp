@@ -6,6 +6,16 @@
 
 namespace gputend {
 
+std::vector<Vendor> vendors_of(const PoolSettings& pool, const PlacementSettings& settings) {
+  using enum Vendor;
+  if (!pool.match.vendors.empty()) return pool.match.vendors;
+  if (std::ranges::count(settings.accelerators, pool.resource, &AcceleratorSettings::resource) > 0)
+    return {kOther};
+  if (pool.resource.starts_with("nvidia.com/")) return {kNvidia};
+  if (pool.resource.starts_with("amd.com/")) return {kAmd};
+  return pool.match == Match{} ? std::vector{kNvidia, kAmd} : std::vector{kNvidia, kAmd, kOther};
+}
+
 std::string flaw_in_resource_name(std::string_view name) {
   const auto is_word = [](std::string_view word, std::string_view punctuation) {
     const auto plain = [](char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0; };

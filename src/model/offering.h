@@ -82,6 +82,10 @@ constexpr std::string_view default_resource(Vendor vendor) {
   return vendor == Vendor::kNvidia ? "nvidia.com/gpu" : "amd.com/gpu";
 }
 
+// Those whose GPUs a pool can take. One file may serve nodes of every vendor, and must not sell one's GPUs
+// under another's name; a pool that asks for nothing in particular leaves accelerators alone.
+std::vector<Vendor> vendors_of(const PoolSettings& pool, const PlacementSettings& settings);
+
 // Empty for a name that Kubernetes takes for an extended resource.
 std::string flaw_in_resource_name(std::string_view name);
 

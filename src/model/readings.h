@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bitset>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -37,13 +38,13 @@ namespace gputend {
   X(kMemoryUtilization, "memory_utilization_ratio", "Share of time in which memory was being read or written.") \
   X(kEncoderUtilization, "encoder_utilization_ratio", "Share of time in which the video encoder was busy.") \
   X(kDecoderUtilization, "decoder_utilization_ratio", "Share of time in which the video decoder was busy.") \
-  X(kEngineActive, "engine_active_ratio", "Share of time in which the compute or graphics engine was active. Hopper and newer, as are the next eleven.") \
+  X(kEngineActive, "engine_active_ratio", "Share of time in which the compute or graphics engine was active.") \
   X(kSmActive, "sm_active_ratio", "Share of the SMs that were busy.") \
   X(kSmOccupancy, "sm_occupancy_ratio", "Share of the possible warps that were resident.") \
   X(kTensorActive, "tensor_active_ratio", "Share of time in which the tensor cores were active.") \
-  X(kTensorDfmaActive, "tensor_dfma_active_ratio", "The same, for double precision.") \
-  X(kTensorHmmaActive, "tensor_hmma_active_ratio", "The same, for half precision.") \
-  X(kTensorImmaActive, "tensor_imma_active_ratio", "The same, for integers.") \
+  X(kTensorDfmaActive, "tensor_dfma_active_ratio", "Share of time in which the tensor cores did double-precision work.") \
+  X(kTensorHmmaActive, "tensor_hmma_active_ratio", "Share of time in which the tensor cores did half-precision work.") \
+  X(kTensorImmaActive, "tensor_imma_active_ratio", "Share of time in which the tensor cores did integer work.") \
   X(kIntegerActive, "integer_active_ratio", "Share of time in which the integer pipes were active.") \
   X(kFp64Active, "fp64_active_ratio", "Share of time in which the FP64 pipes were active.") \
   X(kFp32Active, "fp32_active_ratio", "Share of time in which the FP32 pipes were active.") \
@@ -81,8 +82,8 @@ namespace gputend {
   X(kPcieRecoveries, "pcie_recoveries_total", "Times that the PCIe link went into recovery.") \
   X(kPcieNaksSent, "pcie_naks_sent_total", "PCIe packets that the GPU rejected.") \
   X(kPcieNaksReceived, "pcie_naks_received_total", "PCIe packets of the GPU that were rejected.") \
-  X(kPcieTransmitRate, "pcie_transmit_bytes_per_second", "Data being sent over PCIe. Hopper and newer.") \
-  X(kPcieReceiveRate, "pcie_receive_bytes_per_second", "Data being received over PCIe. Hopper and newer.") \
+  X(kPcieTransmitRate, "pcie_transmit_bytes_per_second", "Data being sent over PCIe.") \
+  X(kPcieReceiveRate, "pcie_receive_bytes_per_second", "Data being received over PCIe.") \
   X(kAerCorrectable, "pcie_aer_correctable_errors_total", "Correctable PCIe errors that the kernel counted.") \
   X(kAerNonfatal, "pcie_aer_nonfatal_errors_total", "Uncorrectable, non-fatal PCIe errors that the kernel counted.") \
   X(kAerFatal, "pcie_aer_fatal_errors_total", "Fatal PCIe errors that the kernel counted.") \
@@ -120,6 +121,14 @@ inline constexpr std::array kReadings = {
 inline std::optional<double> sum(std::optional<double> a, std::optional<double> b) {
   return a && b ? std::optional(*a + *b) : std::nullopt;
 }
+
+// In another unit, without the noise that the multiplication leaves in the last digits.
+inline double rescaled(double value, double factor) {
+  return factor == 1 ? value : std::round(value * factor * 1000) / 1000;
+}
+
+// By PCIe generation, from the first.
+inline constexpr std::array kPcieGigatransfers = {2.5, 5.0, 8.0, 16.0, 32.0, 64.0};
 
 // A reading is known or it is not: there is no default value.
 class Readings {

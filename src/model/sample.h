@@ -75,6 +75,9 @@ struct Link {
   bool up = false;
 };
 
+// Keeps a sample within one packet of the reader's.
+inline constexpr std::size_t kMostProcesses = 2048;
+
 struct Process {
   int pid = 0;
   std::string name;  // chosen by its owner

@@ -18,9 +18,8 @@ std::vector<Part> Snapshot::parts_of(std::string_view device_id) const {
   }
   const auto id = device_id.substr(0, device_id.find(kReplicaMark));
   for (const auto& state : gpus) {
-    // AMD's first partition has the id of the whole GPU, which is the safe reading.
-    if (id == state.identity.id() || id == state.identity.pci.str()) return {{.gpu = state.index}};
     if (state.identity.partition(id) != nullptr) return {{.gpu = state.index, .partition = std::string(id)}};
+    if (id == state.identity.id() || id == state.identity.pci.str()) return {{.gpu = state.index}};
   }
   return {};
 }

@@ -48,7 +48,7 @@ Topology connect(const std::vector<GpuState>& gpus, const Machine& machine) {
   const auto device_of = [&](const GpuState& gpu) {
     return Device{gpu.identity.pci, numa_of(gpu.identity, machine), seat_of(gpu.identity.pci, machine)};
   };
-  Topology topology{.nodes = machine.nodes, .nccl = machine.nccl};
+  Topology topology{.nodes = machine.nodes, .nccl = machine.nccl, .product = machine.product};
   for (const auto& gpu : gpus) {
     const auto device = device_of(gpu);
     const auto node = machine.nodes.find(device.numa.value_or(-1));

@@ -19,16 +19,35 @@ bool matches(const Match& match, const GpuState& gpu) {
          among(match.numa_nodes, is.numa.value_or(-1)) && is.memory_total_bytes >= match.min_memory_bytes;
 }
 
-// One file may serve nodes of every vendor, and must not sell one's GPUs under another's name.
 bool belongs(const PoolSettings& pool, const GpuState& gpu, const PlacementSettings& settings) {
-  if (!matches(pool.match, gpu)) return false;
-  if (!pool.match.vendors.empty()) return true;
-  const auto vendor = gpu.identity.vendor;
-  if (pool.resource.starts_with("nvidia.com/")) return vendor == Vendor::kNvidia;
-  if (pool.resource.starts_with("amd.com/")) return vendor == Vendor::kAmd;
-  if (std::ranges::count(settings.accelerators, pool.resource, &AcceleratorSettings::resource) > 0)
-    return pool.resource == usual_resource(gpu.identity, settings);
-  return vendor != Vendor::kOther || pool.match != Match{};
+  const bool named_for_accelerators =
+      pool.match.vendors.empty() &&
+      std::ranges::count(settings.accelerators, pool.resource, &AcceleratorSettings::resource) > 0;
+  return matches(pool.match, gpu) &&
+         std::ranges::count(vendors_of(pool, settings), gpu.identity.vendor) > 0 &&
+         (!named_for_accelerators || pool.resource == usual_resource(gpu.identity, settings));
+}
+
+bool has_node(const Identity& gpu, const std::string& path) {
+  const auto among = [&](const auto& owner) {
+    return std::ranges::count(owner.device_nodes, path, &HostFile::path) > 0;
+  };
+  return among(gpu) || std::ranges::any_of(gpu.partitions, among);
+}
+
+std::string why_in_no_pool(const GpuState& gpu, const std::vector<GpuState>& gpus,
+                           const PlacementSettings& settings) {
+  const auto tests_model = [](const Match& match) { return !match.models.empty(); };
+  if (gpu.answered && gpu.identity.model.empty() &&
+      (std::ranges::any_of(settings.exclude, tests_model) ||
+       std::ranges::any_of(settings.pools, tests_model, &PoolSettings::match)))
+    return "the driver does not give its model, by which it might be excluded or named";
+  for (const auto& other : gpus) {
+    if (gpu.identity.vendor == Vendor::kOther && other.identity.vendor != Vendor::kOther &&
+        has_node(other.identity, gpu.identity.uuid))
+      return fmt::format("its file {} belongs to GPU {}", gpu.identity.uuid, other.index);
+  }
+  return "";
 }
 
 std::vector<Group> listed_groups(const Pool& pool, const std::string& name, const std::vector<GpuState>& gpus,
@@ -52,7 +71,8 @@ std::vector<Group> listed_groups(const Pool& pool, const std::string& name, cons
   return groups;
 }
 
-// Bundles cannot overlap: the largest derived ones win. GPUs in no group are left to later pools.
+// Bundles cannot overlap. Of derived groups only the largest count, since a smaller one may be what is left
+// of one whose GPU has gone. GPUs in no bundle are left to later pools.
 void keep_bundles_only(Pool& pool, const std::string& name, std::vector<std::string>& conflicts) {
   const bool derived = pool.settings.derived_groups.has_value();
   if (derived)
@@ -63,7 +83,7 @@ void keep_bundles_only(Pool& pool, const std::string& name, std::vector<std::str
   for (const auto& group : pool.groups) {
     const auto shared = std::ranges::find_first_of(group.gpus, pool.gpus);
     const bool overlaps = shared != group.gpus.end();
-    if (overlaps && derived) continue;
+    if (derived && (overlaps || group.gpus.size() < pool.groups.front().gpus.size())) continue;
     if (overlaps) conflicts.push_back(fmt::format("two bundles of {} have GPU {}", name, *shared));
     if (!overlaps && group.complete) bundles.push_back(group);
     pool.gpus.insert(group.gpus.begin(), group.gpus.end());
@@ -85,7 +105,10 @@ std::vector<Pool> sort_into_pools(const PlacementSettings& settings, const std::
   for (const auto& gpu : gpus) {
     const bool excluded =
         std::ranges::any_of(settings.exclude, [&](const auto& m) { return matches(m, gpu); });
-    (excluded ? offering.excluded : unclaimed).insert(gpu.index);
+    const auto obstacle = excluded ? "" : why_in_no_pool(gpu, gpus, settings);
+    if (!obstacle.empty())
+      offering.conflicts.push_back(fmt::format("GPU {} is not offered: {}", gpu.index, obstacle));
+    if (obstacle.empty()) (excluded ? offering.excluded : unclaimed).insert(gpu.index);
   }
   std::vector<Pool> pools;
   for (const auto& configured : settings.pools) {

@@ -14,12 +14,6 @@ struct Piece {
   std::string kind;  // what the vendor's plugin puts after the slash, where it names parts by kind
 };
 
-std::string mig_kind(const Partition& partition) {
-  auto kind = "mig-" + partition.profile;
-  std::ranges::replace(kind, '+', '.');
-  return kind;
-}
-
 std::vector<Piece> pieces_of(const GpuState& gpu, MigStrategy mig, AmdNaming amd) {
   const auto& is = gpu.identity;
   const bool nvidia = is.vendor == Vendor::kNvidia;
@@ -32,7 +26,7 @@ std::vector<Piece> pieces_of(const GpuState& gpu, MigStrategy mig, AmdNaming amd
     Piece piece{.part = {.gpu = gpu.index, .partition = partition.id}, .id = partition.id};
     if (nvidia && mig == MigStrategy::kMixed) {
       if (partition.profile.empty()) continue;
-      piece.kind = mig_kind(partition);
+      piece.kind = "mig-" + mig_name(partition.profile);
     } else if (!nvidia && amd == AmdNaming::kMixed) {
       piece.kind = is.partition_mode;
     }
@@ -47,6 +41,7 @@ class Builder {
       : settings_(settings), gpus_(gpus), topology_(topology) {}
 
   Offering build() {
+    offering_.mig_strategy = settings_.mig_strategy;
     const auto pools = sort_into_pools(settings_, gpus_, topology_, offering_);
     for (const auto& pool : pools) {
       if (pool.settings.rule == PoolRule::kBundle) add_bundles(pool);

@@ -62,13 +62,15 @@ std::vector<PciAddress> PciBus::released(Vendor vendor) {
   return found;
 }
 
-bool PciBus::has_gpu(Vendor vendor) {
-  return std::ranges::any_of(gpus(), [&](const Gpu& gpu) {
-    if (gpu.vendor != vendor) return false;
+std::vector<PciAddress> PciBus::waiting_for(Vendor vendor) {
+  std::vector<PciAddress> found;
+  for (const auto& gpu : gpus()) {
+    if (gpu.vendor != vendor) continue;
     // Not one that another driver has on purpose, such as an old display chip under radeon.
     const auto name = driver_of(gpu.pci);
-    return name.empty() || name == "nvidia" || name == "nouveau" || name == "amdgpu";
-  });
+    if (name.empty() || name == "nvidia" || name == "nouveau" || name == "amdgpu") found.push_back(gpu.pci);
+  }
+  return found;
 }
 
 std::vector<PciAddress> PciBus::unclaimed_twins(const std::vector<PciAddress>& listed,

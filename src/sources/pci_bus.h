@@ -21,9 +21,9 @@ class PciBus {
   std::vector<PciAddress> bound_to(std::string_view driver_name) const;
   std::vector<PciAddress> network_devices() const;
 
-  // The vendor's GPUs that are set aside for a virtual machine, and whether it has any for its own driver.
+  // The vendor's GPUs that are set aside for a virtual machine, and those for its own driver.
   std::vector<PciAddress> released(Vendor vendor);
-  bool has_gpu(Vendor vendor);
+  std::vector<PciAddress> waiting_for(Vendor vendor);
 
   // GPUs of the same model as one in `listed` that are not in it, and are bound to no driver or to
   // `also_bound_to`. Another model may well be a display card that the driver does not support.

@@ -26,6 +26,7 @@ struct Unavailable {
   bool hardware_present = false;   // the PCI bus has a GPU of this vendor all the same
   bool needs_new_process = false;  // a library is loaded, and only a new process would see its successor
   std::vector<PciAddress> released;
+  std::vector<PciAddress> waiting;  // on the PCI bus, for this driver
 };
 
 // The process that reads the driver ended unasked.

@@ -25,7 +25,7 @@ def cluster(lab):
     ):
         kubectl("delete", "--raw", "/" + collection % "namespaces/default")
     kubectl("patch", "node", lab.name, "--type=merge", "-p", '{"spec": {"taints": null}}')
-    kubectl("label", "node", lab.name, "teardown-", *(f"{key}-" for key in lab.gpu_labels()))
+    kubectl("label", "node", lab.name, "teardown-", *(f"{key}-" for key in lab.labels()))
     settles(lab.offered, {})
 
 

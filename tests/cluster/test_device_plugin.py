@@ -106,7 +106,7 @@ def test_both_vendors_are_served_with_numa_hints_once_their_drivers_appear(clust
     amd_labels = {f"metricsexporter.amd.com.gpu.{n}.state": "unhealthy" for n in (4, 5, 6, 7)}
     settles(
         lambda: (cluster.counts(AMD), cluster.gpu_labels()),
-        ((8, 4), {"gputend/gpu.1.state": "unhealthy", **amd_labels}),
+        ((8, 4), {"gputend/gpu.2.state": "unhealthy", **amd_labels}),
     )
 
     cluster.run_pod(NVIDIA, 8)

@@ -150,6 +150,18 @@ def test_a_gpu_held_under_its_old_name_is_not_given_out_under_a_new_one(cluster,
     assert gpus_in(cluster, cluster.wait_running(pods[1]), nvidia) == [0, 1]
 
 
+def test_a_gpu_that_only_an_init_container_holds_is_withheld_too(cluster, host, deploy):
+    Nvidia(host, ["h100"] * 2)
+    agent = deploy()
+    settles(cluster.offered, {NVIDIA: 2})
+    pod = cluster.submit(NVIDIA, init=True)
+    until(lambda: "allocated" in agent.log)
+    reconfigure(agent, pools=[{"resource": "example.com/new"}])
+    settles(cluster.offered, {"example.com/new": 1})
+    cluster.delete_pods(pod)
+    settles(cluster.offered, {"example.com/new": 2})
+
+
 def test_resources_follow_a_repartition_of_either_vendor(cluster, host, deploy):
     """ROCm/gpu-operator 382, and ROCm/k8s-device-plugin 157 for the partitions' names."""
     nvidia, amd = Nvidia(host, ["h100"] * 2), Amd(host, 4)

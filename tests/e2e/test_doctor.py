@@ -14,6 +14,9 @@ KUBELET = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration
 STATIC = KUBELET + "cpuManagerPolicy: static\ntopologyManagerPolicy: best-effort"
 
 
+STRICT = '\ncpuManagerPolicyOptions: {strict-cpu-reservation: "true"}'
+
+
 def eight_nodes(host):
     nvidia = Nvidia(host)
     add_numa_nodes(host, *(f"{16 * node}-{16 * node + 15}" for node in range(8)))
@@ -66,8 +69,11 @@ def test_a_sound_machine_has_no_problem_and_a_broken_driver_has_its_fix(host):
             {"policyName": "static", "defaultCpuSet": "0-6", "entries": {"uid": {"main": "9"}}},
             ["cpu_manager_state"],
         ),
+        (STATIC, {"policyName": "static", "defaultCpuSet": "0-3"}, ["cpu_manager_state"]),
+        (STATIC + STRICT, {"policyName": "static", "defaultCpuSet": "1-7"}, []),
+        (STATIC.replace("t-e", "t_e"), {"policyName": "static", "defaultCpuSet": "0-7"}, ["topology_manager"]),
     ],
-    ids=["sound", "no-policies", "policy-changed", "cpus-changed"],
+    ids=["sound", "no-policies", "policy-changed", "cpus-gone", "cpus-added", "strict-reservation", "misspelt"],
 )
 def test_the_policies_and_the_state_of_a_kubelet_that_is_down(host, config, state, problems):
     Nvidia(host, ["h100"])
@@ -102,6 +108,10 @@ def test_an_nccl_file_must_be_readable_and_of_this_machine(host):
     file = host.root / CLOUD_FILE[1:]
     write(file, nccl_xml([nvidia.addresses]))
     assert doctor(host, "nccl") == [("ok", f"{CLOUD_FILE} places 2 of 2 GPUs")]
+    add_numa_nodes(host, "0-7")
+    write(file, nccl_xml([nvidia.addresses[:1]], [nvidia.addresses[1:]]))
+    assert "NUMA nodes that the kernel lacks" in doctor(host, "nccl")[0][1]
+    assert "NUMA nodes that the kernel lacks" in host.run("shapes", expect=2).stderr
     write(file, nccl_xml([["0009:00:00.0"]]))
     assert doctor(host, "nccl") == [("problem", f"{CLOUD_FILE} places 0 of 2 GPUs")]
     file.unlink()

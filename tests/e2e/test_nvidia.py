@@ -140,8 +140,14 @@ def test_processes_are_listed_once_each_and_their_names_stay_text(host):
     processes = host.status()["gpus"][0]["processes"]
     assert len(processes) == 42
     assert processes[:2] == [
-        {"pid": 7, "name": 'a"\ufffd[2J\ufffdb\ufffd', "memory_bytes": 2 * MIB, "computes": True},
-        {"pid": 8, "name": None, "memory_bytes": None, "computes": False},
+        {
+            "pid": 7,
+            "name": 'a"\ufffd[2J\ufffdb\ufffd',
+            "memory_bytes": 2 * MIB,
+            "computes": True,
+            "utilization_ratio": 0,
+        },
+        {"pid": 8, "name": None, "memory_bytes": None, "computes": False, "utilization_ratio": 0},
     ]
 
 

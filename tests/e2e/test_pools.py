@@ -141,6 +141,45 @@ def test_one_failed_read_moves_no_gpu_to_another_pool(host, serve):
     assert agent.resources() == {"nvidia.com/mig-3g.40gb": (1, 1)}
 
 
+def test_a_gpu_that_might_be_excluded_is_not_offered_while_its_model_is_unknown(host, configured):
+    Nvidia(host, ["t400", "h100"]).set(0, name=None)
+    status = host.status(*configured({"exclude": [{"model": "*T400*"}]}))
+    assert resources(status) == {NVIDIA: ([1], 1)}
+    assert "does not give its model" in status["problems"][0]["message"]
+
+
+def test_indices_do_not_depend_on_which_driver_loads_first(host, serve):
+    nvidia = Nvidia(host, ["t400", "h100"], installed=False)
+    Amd(host, 2)
+    host.add_device_node("npu0")
+    agent = serve(accelerators=[{"resource": "a.b/npu", "files": "/dev/npu0"}]).ready(3)
+    nvidia.install()
+    agent.ready(5)
+    assert [gpu["vendor"] for gpu in agent.status()["gpus"]] == ["amd", "nvidia", "amd", "nvidia", "other"]
+
+
+def test_what_is_left_of_a_derived_bundle_is_no_bundle_after_a_restart(host, serve):
+    nvidia = nvlink_pairs(host)
+    agent = serve(pools=[{"resource": "a.b/quad", "groups": "numa", "rule": "bundle"}], health={"hang_timeout": "1s"})
+    agent.ready()
+    nvidia.remove(0)
+    settles(agent.resources, {"a.b/quad": (2, 1)})
+    agent.stop()
+    settles(agent.start().resources, {"a.b/quad": (2, 1)})
+
+
+def test_neither_a_gpus_own_node_nor_a_directory_is_an_accelerator(host, configured):
+    Nvidia(host, ["h100"])
+    for name in ("nvidia-caps/x", "npu0", "fpga0"):
+        host.add_device_node(name)
+    kinds = {"a.b/npu": ["/dev/nvidia[0-]*", "/dev/npu0"], "a.b/fpga": "/dev/fpga0"}
+    accelerators = [{"resource": name, "files": files} for name, files in kinds.items()]
+    pools = [{"resource": name, "replicas": 2} for name in (*kinds, NVIDIA)]
+    status = host.status(*configured({"pools": pools, "accelerators": accelerators}))
+    assert {name: devices for name, (_, devices) in resources(status).items()} == dict.fromkeys([NVIDIA, *kinds], 2)
+    assert "its file /dev/nvidia0 belongs to GPU 0" in status["problems"][0]["message"]
+
+
 def test_the_default_pool_may_share_its_name_with_a_strict_one(configured):
     pool = {"resource": NVIDIA, "match": {"index": "0-3"}, "groups": PAIRS[:2], "rule": "require"}
     options = ["--simulate", "hgx-h100", *configured({"pools": [pool]})]
@@ -158,7 +197,11 @@ def test_the_default_pool_may_share_its_name_with_a_strict_one(configured):
         ("pools: [{groups: nvlinks}]", 'the nearest is "nvlink"'),
         ("pools: [{match: {index: 0-3}, groups: [[3, 4]]}]", "GPU 4, which the pool's match leaves out"),
         ("pools: [{match: {index: 3}}, {groups: [[3, 4]]}]", "GPU 3, which an earlier pool takes"),
-        ("pools: [{groups: [[3, 4]]}]\nexclude: [{index: 4}]", "config.yaml:2: GPU 4 is both excluded and in a group"),
+        ("pools: [{groups: [[3, 4]]}]\nexclude: [{index: 4}]", "config.yaml:1: GPU 4 is both excluded and in a group"),
+        ("pools: [{match: {index: 4}}]\nexclude: [{index: 4-5}]", "all that it matches are excluded"),
+        ("pools: [{match: {index: 0-3}}, {match: {index: 1}, replicas: 2}]", "this pool can never"),
+        ("pools: [{rule: bundle, groups: [[0, 1]]}, {rule: bundle, groups: [[0-3]]}]", "GPU 0, which an earlier"),
+        ("accelerators: [{resource: a.b/c, files: /dev/c0, shared_files: /dev/d*}]", "cannot have wildcards"),
         (
             "pools:\n- resource: a.b/all\n- {resource: a.b/some, match: {index: 0}}",
             "config.yaml:3: this pool can never",
@@ -216,6 +259,8 @@ flags:
   failOnInitError: true
   plugin: {passDeviceSpecs: false, deviceListStrategy: [envvar], deviceIDStrategy: uuid}
   gfd: {oneshot: false}
+  gdsEnabled: null
+imex: {channelIDs: [], required: false}
 sharing:
   timeSlicing:
     renameByDefault: true

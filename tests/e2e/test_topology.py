@@ -119,7 +119,7 @@ def test_what_an_nccl_file_says_of_links_and_what_it_leaves_unknown(captures):
         f"Is GPU0 slow?\n```\nme@host:~$ nvidia-smi topo -m\n{MATRIX}```\nThanks".encode(),
         "".join(f"> {line}\n" for line in MATRIX.splitlines()).encode(),
         MATRIX.replace("\tGPU0", "\t[4mGPU0").replace("ID\n", "ID[0m\n").encode(),
-        MATRIX.lower().encode(),
+        MATRIX.lower().replace("\n", "\r").encode(),
     ],
     ids=["clean", "powershell", "blank-rows", "from-a-page", "squeezed", "report", "quoted", "lost-escapes", "lower"],
 )

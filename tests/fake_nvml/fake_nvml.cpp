@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <sstream>
+#include <utility>
 #include <vector>
 
 #include "state.h"
@@ -16,6 +17,11 @@ struct nvmlEventSet_st {
   nvmlDevice_t device = nullptr;
   unsigned long long types = 0;
   std::size_t delivered = 0;
+};
+
+struct nvmlGpmSample_st {
+  std::string owner;
+  std::chrono::steady_clock::time_point taken;
 };
 
 namespace {
@@ -227,7 +233,7 @@ nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t d, nvmlEccSramErrorSta
 }
 
 nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t d, nvmlGpuFabricInfo_t* f) {
-  NUMBERS("fabric", &f->state, &f->status);
+  NUMBERS("fabric", &f->state, &f->status, &f->cliqueId, f->clusterUuid);
 }
 
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t d, unsigned link, nvmlEnableState_t* active) {
@@ -253,7 +259,75 @@ nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t d, unsigned* n) { NUMBE
 nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t d, nvmlDeviceAttributes_t* a) {
   *a = {};
   NUMBERS("attributes", &a->gpuInstanceSliceCount, &a->computeInstanceSliceCount, &a->memorySizeMB,
-          &a->multiprocessorCount);
+          &a->multiprocessorCount, &a->sharedCopyEngineCount);
+}
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int* n) { return answer(__func__, "driver.", "cuda_version", n); }
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t d, int* major, int* minor) {
+  NUMBERS("capability", major, minor);
+}
+nvmlReturn_t nvmlDeviceGetVirtualizationMode(nvmlDevice_t d, nvmlGpuVirtualizationMode_t* mode) {
+  NUMBERS("virtualization", mode);
+}
+
+nvmlReturn_t nvmlDeviceGetGridLicensableFeatures_v4(nvmlDevice_t d, nvmlGridLicensableFeatures_t* all) {
+  auto& last = all->gridLicensableFeatures[1];
+  NUMBERS("licence", &all->licensableFeaturesCount, &last.featureEnabled, &last.featureState);
+}
+
+// "process_utilization" is a list of process ids and percentages, the oldest first.
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t d, nvmlProcessUtilizationSample_t* samples,
+                                             unsigned* count, Wide since) {
+  if (const auto status = answer(__func__, prefix(d), "process_utilization")) return status;
+  const auto found = pairs(prefix(d) + "process_utilization");
+  if (found.empty()) return NVML_ERROR_NOT_FOUND;
+  if (std::exchange(*count, static_cast<unsigned>(found.size())) < found.size())
+    return NVML_ERROR_INSUFFICIENT_SIZE;
+  for (const auto& [pid, percent] : found)
+    *samples++ = {static_cast<unsigned>(pid), ++since, static_cast<unsigned>(percent), 0, 0, 0};
+  return NVML_SUCCESS;
+}
+
+// "gpmN" is the value of metric N, of a GPU or, after "giM.", of its GPU instance M. "gpm_fails" fails
+// sampling.
+nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t d, nvmlGpmSupport_t* support) {
+  if (support->version != NVML_GPM_SUPPORT_VERSION) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  NUMBERS("gpm", &support->isSupportedDevice);
+}
+
+nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t* sample) {
+  *sample = new nvmlGpmSample_st;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) {
+  delete sample;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t d, nvmlGpmSample_t sample) {
+  const bool fails = lookup(prefix(d) + "gpm_fails").has_value();
+  *sample = {fails ? "" : prefix(d), std::chrono::steady_clock::now()};
+  return fails ? NVML_ERROR_UNKNOWN : answer(__func__, prefix(d), "gpm");
+}
+
+nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t d, unsigned instance, nvmlGpmSample_t sample) {
+  const auto status = nvmlGpmSampleGet(d, sample);
+  sample->owner += "gi" + to_string(instance) + ".";
+  return status;
+}
+
+nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t* get) {
+  if (get->version != NVML_GPM_METRICS_GET_VERSION) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  if (get->sample1->owner != get->sample2->owner ||
+      get->sample2->taken - get->sample1->taken <= std::chrono::milliseconds(100))
+    return NVML_ERROR_INVALID_ARGUMENT;
+  for (auto* metric = get->metrics; metric != get->metrics + get->numMetrics; ++metric) {
+    const auto value = lookup(get->sample2->owner + "gpm" + to_string(metric->metricId));
+    metric->nvmlReturn = value ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+    metric->value = std::stod(value.value_or("0"));
+  }
+  return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t d, unsigned* count,

@@ -20,6 +20,10 @@ def gpu_metrics_1_7(hotspot, links=(0, 1, 1, 1, 1, 1, 1, 1)):
     struct.pack_into("<8H", table, 264, *links)
     struct.pack_into("<H", table, 296, 2100)
     struct.pack_into("<H", table, 336, 1300)
+    struct.pack_into("<2Q", table, 96, 44, 1)
+    struct.pack_into("<Q2I", table, 120, 2, 4, 5)
+    for partition in range(8):
+        struct.pack_into("<I", table, 344 + 232 * partition, 60 + partition)
     return bytes(table)
 
 
@@ -39,6 +43,7 @@ class Amd:
         self.nodes = host.root / "sys/class/kfd/kfd/topology/nodes"
         write(self.nodes / "0/properties", properties(cpu_cores_count=64, simd_count=0))
         write(host.root / "sys/module/amdgpu/version", "6.8.5")
+        (host.root / "sys/class/kfd/kfd/proc").mkdir()
         host.add_device_node("kfd")
         for index in range(count):
             self._add_partitions(index, partitions, xcp)
@@ -48,6 +53,7 @@ class Amd:
         files = {
             "uevent": f"DRIVER=amdgpu\nPCI_ID=1002:74A1\nPCI_SLOT_NAME={self.addresses[index]}",
             "product_name": "AMD Instinct MI300X OAM",
+            "product_number": "102-G30211-0C",
             "serial_number": f"69240700{index:04}",
             "mem_info_vram_total": 192 * GIB,
             "mem_info_vram_used": 2 * GIB,
@@ -93,6 +99,7 @@ class Amd:
                     unique_id=0xE3AA140F9A5F9E31 + index,
                 )
                 write(self.nodes / f"{card}/properties", node)
+                write(self.nodes / f"{card}/gpu_id", 1000 + card)
 
     def repartition(self, index, partitions, mode):
         for node in range(self.cards[index], self.cards[index] + 8):
@@ -104,6 +111,11 @@ class Amd:
 
     def set(self, index, name, content):
         write(self.devices[index] / name, content)
+
+    def add_process(self, index, pid, name, memory):
+        write(self.host.root / f"proc/{pid}/comm", name)
+        for other, card in enumerate(self.cards):
+            write(self.host.root / f"sys/class/kfd/kfd/proc/{pid}/vram_{1000 + card}", memory if other == index else 0)
 
     def set_uncorrectable(self, index, count, block="umc"):
         self.set(index, f"ras/{block}_err_count", f"ue: {count}\nce: 0")

@@ -42,8 +42,13 @@ class Cluster:
         """The allocatable count of each extended resource that has any."""
         return {name: int(n) for name, n in self.node()["status"]["allocatable"].items() if "/" in name and n != "0"}
 
+    def labels(self):
+        return {key: value for key, value in self.node()["metadata"]["labels"].items() if "kubernetes.io" not in key}
+
     def gpu_labels(self):
-        return {key: value for key, value in self.node()["metadata"]["labels"].items() if "gpu" in key}
+        """Without those that describe the hardware."""
+        described = ("nvidia.com/", "amd.com/gpu.", "beta.amd.com/", "gputend/model.")
+        return {key: value for key, value in self.labels().items() if "gpu" in key and not key.startswith(described)}
 
     def healthy_at_kubelet(self, resource):
         """From the kubelet's own record, which needs no API server."""
@@ -65,12 +70,14 @@ class Cluster:
     def pod_names(self):
         return set(kubectl("get", "pods", "-o", "jsonpath={.items[*].metadata.name}").split())
 
-    def submit(self, resource, count=1, limits=None, mount=None):
+    def submit(self, resource, count=1, init=False, mount=None):
         self.pods += 1
         name = f"pod-{os.getpid()}-{self.pods}"
         container = {"name": "main", "image": "lab/busybox:1", "imagePullPolicy": "Never"}
-        container["resources"] = {"limits": {resource: count, **(limits or {})}}
+        container["resources"] = {"limits": {resource: count}}
         spec = {"containers": [container], "terminationGracePeriodSeconds": 0, "automountServiceAccountToken": False}
+        if init:
+            spec |= {"initContainers": [container], "containers": [{**container, "name": "later", "resources": {}}]}
         if mount:
             container["volumeMounts"] = [{"name": "own", "mountPath": mount, "readOnly": True}]
             spec["volumes"] = [{"name": "own", "hostPath": {"path": mount}}]

@@ -30,6 +30,8 @@ COMMON = {
     "pcie_width": 16,
     "pcie_max_width": 16,
     "pcie_replays": 2,
+    "licence": "0",
+    "process_utilization": "",
     "compute_processes": "",
     "graphics_processes": "",
     "event_types": XID_EVENT,
@@ -54,6 +56,9 @@ H100 = {
     "mig_mode": "0 0",
     "field138": 5_000_000_000,
     "field139": 6_000_000_000,
+    "capability": "9 0",
+    "gpm": 1,
+    **{f"gpm{metric}": 10 + metric for metric in (1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 20, 21)},
     **{f"link{link}": 1 for link in range(18)},
 }
 
@@ -88,6 +93,7 @@ CLASSES = {
         "pci_id": 0x20B510DE,
         **{f"link{link}": 1 for link in range(12)},
     },
+    "t4": {**COMMON, **ECC, "name": "Tesla T4", "pci_id": 0x1EB810DE, "capability": "7 5", "field82": 0},
     "t400": {**COMMON, "name": "NVIDIA T400 4GB", "pci_id": 0x1FF210DE, "memory": f"{4096 * MIB} 0 0"},
     "geforce": {**COMMON, "name": "NVIDIA GeForce RTX 4080 SUPER", "pci_id": 0x270210DE, "fan": 30, "field82": 0},
     "gb10": {**without(COMMON, "memory", "power_limit"), "name": "NVIDIA GB10", "pci_id": 0x2E1210DE},
@@ -104,7 +110,7 @@ class Nvidia:
             pytest.skip("the fake NVML needs the real nvml.h, which is installed with micromamba")
         self.state_file = host.root.parent / "nvml/state"
         host.environment["FAKE_NVML_STATE"] = str(self.state_file)
-        self.driver = {"version": VERSION}
+        self.driver = {"version": VERSION, "cuda_version": 12040}
         count = len(classes)
         self.addresses = [f"{index // 4:04x}:{0x1A + 16 * index & 0xFF:02x}:00.0" for index in range(count)]
         self.uuids = [f"GPU-{index:08x}-1111-2222-3333-444444444444" for index in range(count)]
@@ -160,7 +166,10 @@ class Nvidia:
         for slot, count in enumerate(slices):
             mebibytes = {1: 9984, 2: 20096, 3: 40192}[count]
             device = {"uuid": f"MIG-{index}-{slot}-{count}g", "gpu_instance": slot + 1, "compute_instance": 0}
-            device |= {"attributes": f"{count} {count} {mebibytes} {16 * count}", "memory": f"{mebibytes * MIB} 0 0"}
+            device |= {
+                "attributes": f"{count} {count} {mebibytes} {16 * count} {count}",
+                "memory": f"{mebibytes * MIB} 0 0",
+            }
             gpu |= {f"mig{slot}.{key}": value for key, value in device.items()}
             for name, minor in {"access": 100 * index + 2 * slot, "ci0/access": 100 * index + 2 * slot + 1}.items():
                 write(capabilities / f"gi{slot + 1}" / name, f"DeviceFileMinor: {minor}\nDeviceFileMode: 292")

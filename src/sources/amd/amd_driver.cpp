@@ -7,6 +7,7 @@
 #include "sources/amd/discovery.h"
 #include "sources/amd/gpu_metrics.h"
 #include "sources/amd/hwmon.h"
+#include "sources/amd/processes.h"
 #include "sources/amd/ras.h"
 #include "sources/pci_bus.h"
 
@@ -28,9 +29,11 @@ class AmdDriver final : public Driver {
           "no permission to read the KFD topology: the device cgroup must allow reading and writing /dev/dri";
     }
     if (found.gpus.empty()) {
+      const auto waiting = bus_.waiting_for(Vendor::kAmd);
       return Unavailable{.reason = found.denied ? listed.driver.warning : "the amdgpu driver has no device",
-                         .hardware_present = found.denied || bus_.has_gpu(Vendor::kAmd),
-                         .released = bus_.released(Vendor::kAmd)};
+                         .hardware_present = found.denied || !waiting.empty(),
+                         .released = bus_.released(Vendor::kAmd),
+                         .waiting = waiting};
     }
     std::vector<Path> nodes;
     for (const auto& [pci, location] : found.gpus) {
@@ -103,6 +106,7 @@ class AmdDevice final : public Device {
     if (thorough || !costly_) read_costly(device);
     auto& readings = sample.readings;
     sensors_.fill(device, readings);
+    readings.set(kEdgeTemperature, readings[kTemperature]);
     if (!readings[kTemperature]) readings.set(kTemperature, readings[kHotspotTemperature]);
     // A GPU that has left the bus keeps its directory, and its firmware stops answering.
     if ((!table || !readings[kTemperature]) && off_the_bus(device)) {
@@ -114,6 +118,7 @@ class AmdDevice final : public Device {
     if (refused && !readings[kTemperature]) return Unread{.pci = pci_, .reason = table.error().message};
     ras_.read_counters(device, sample);
     readings.fill_from(*costly_);
+    sample.processes = processes_.read(location_.nodes);
     if (const auto used = readings[kMemoryUsed]; used && memory_total_)
       readings.set(kMemoryFree, *memory_total_ - *used);
     return sample;
@@ -142,6 +147,7 @@ class AmdDevice final : public Device {
   bool may_suspend_ = true;
   amd::SensorFiles sensors_;
   amd::RasFiles ras_;
+  amd::ProcessList processes_{driver_.host_root()};
   std::optional<Readings> costly_;
   std::optional<double> memory_total_;
 };

@@ -83,7 +83,8 @@ std::vector<Partition> partitions(const Path& host_root, PciAddress pci, const L
                      .memory_bytes = node.memory_bytes(),
                      .compute_units = node.compute_units,
                      .render_minor = node.render_minor,
-                     .device_nodes = drm_nodes(device, node.render_minor)});
+                     .device_nodes = drm_nodes(device, node.render_minor),
+                     .simds = node.simds});
   }
   return found;
 }
@@ -154,6 +155,8 @@ Identity identify(const Path& host_root, PciAddress pci, const Location& locatio
       .partitions = partitions(host_root, pci, location),
       .partition_mode = partition_mode(device),
       .linked = location.linked,
+      .part_number = printable(device.text("product_number")),
+      .is_virtual = model_name(device_id).ends_with(" VF"),
   };
   if (identity.model.empty()) identity.model = model_name(device_id);
   // Partitions can share a bank, so theirs are not added up.

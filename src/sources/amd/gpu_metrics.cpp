@@ -25,6 +25,13 @@ enum Item : std::uint8_t {
   kXgmiRead,
   kXgmiWritten,
   kXgmiStatus,
+  kHbmHeat,
+  kBandwidth,
+  kRecoveries,
+  kRollovers,
+  kNaksSent,
+  kNaksReceived,
+  kDieBusy,
   kItemCount,
 };
 
@@ -33,6 +40,7 @@ struct Place {
   std::size_t offset = 0;
   std::size_t width = 0;
   std::size_t count = 0;
+  std::size_t stride = 0;  // to the next partition's, where each of eight has a record
 };
 using Layout = std::array<Place, kItemCount>;
 
@@ -63,6 +71,13 @@ constexpr auto kRows = std::to_array<Row>({
     {kGfxVoltage,     2, 1, {106,   0,   0,   0,   0,   0}, -1},
     {kThrottleStatus, 8, 1, {112,   0,   0,   0,   0,   0}, -1},
     {kReplays,        8, 1, {  0,  88, 152, 104, 112, 112}, 25},
+{kRecoveries,     8, 1, {  0,  80, 144,  96, 104, 104}, 24},
+    {kRollovers,      8, 1, {  0,  96, 160, 112, 120, 120}, 26},
+    {kNaksSent,       4, 1, {  0,   0, 168, 120, 128, 128}, 27},
+    {kNaksReceived,   4, 1, {  0,   0, 172, 124, 132, 132}, 28},
+    {kBandwidth,      8, 1, {  0,  72, 136,  88,  96,  96}, 23},
+    {kHbmHeat,        2, 4, { 88,   0,   0,   0,   0,   0}, 48},
+    {kDieBusy,        4, 8, {  0,   0,   0, 312, 344, 344}, 40},
     {kXgmiRead,       8, 8, {  0, 104, 176, 128, 136, 136}, 29},
     {kXgmiWritten,    8, 8, {  0, 168, 240, 192, 200, 200}, 30},
     {kXgmiStatus,     2, 8, {  0,   0,   0,   0, 264, 264}, 31},
@@ -83,6 +98,8 @@ std::optional<Layout> fixed_layout(std::size_t revision, std::size_t size) {
     if (offset != 0 && offset < size)
       layout[row.item] = {.offset = offset, .width = row.width, .count = row.count};
   }
+  constexpr std::array<std::size_t, 3> kRecordSizes = {168, 232, 440};  // from 1.6
+  if (revision >= 6) layout[kDieBusy].stride = kRecordSizes.at(revision - 6);
   return layout;
 }
 
@@ -111,10 +128,11 @@ class Table {
   std::size_t count(Item item) const { return layout_[item].count; }
 
   // The driver fills the table with ones before it writes what it knows.
-  std::optional<std::uint64_t> value(Item item, std::size_t index = 0) const {
+  std::optional<std::uint64_t> value(Item item, std::size_t index = 0, std::size_t partition = 0) const {
     const auto& place = layout_[item];
-    if (index >= place.count) return std::nullopt;
-    const auto number = little_endian(bytes_, place.offset + (index * place.width), place.width);
+    if (index >= place.count || (partition > 0 && place.stride == 0)) return std::nullopt;
+    const auto number =
+        little_endian(bytes_, place.offset + (partition * place.stride) + (index * place.width), place.width);
     return number != UINT64_MAX >> (64 - (8 * place.width)) ? std::optional(number) : std::nullopt;
   }
 
@@ -136,9 +154,27 @@ class Table {
   Layout layout_;
 };
 
+std::vector<AmdDetail> details_of(const Table& table) {
+  using Kind = AmdDetail::Kind;
+  std::vector<AmdDetail> details;
+  for (const auto& [item, kind] :
+       {std::pair(kHbmHeat, Kind::kHbmTemperature), std::pair(kDieBusy, Kind::kDieBusy),
+        std::pair(kXgmiRead, Kind::kLinkReceived), std::pair(kXgmiWritten, Kind::kLinkTransmitted),
+        std::pair(kBandwidth, Kind::kPcieBandwidth)}) {
+    for (std::uint8_t partition = 0; partition < (item == kDieBusy ? 8 : 1); ++partition) {
+      for (std::uint8_t index = 0; index < std::min<std::size_t>(table.count(item), 16); ++index) {
+        const auto value = table.value(item, index, partition);
+        if (value && (item != kHbmHeat || *value != 0))
+          details.push_back({kind, partition, index, static_cast<double>(*value)});
+      }
+    }
+  }
+  return details;
+}
+
 Sample to_sample(const Table& table) {
   using enum Reading;
-  Sample sample;
+  Sample sample{.amd_details = details_of(table)};
   auto& readings = sample.readings;
   readings.set(kTemperature, table.nonzero(kEdge));
   readings.set(kHotspotTemperature, table.nonzero(kHotspot));
@@ -156,6 +192,10 @@ Sample to_sample(const Table& table) {
     readings.set(kPcieGeneration, pcie_generation(static_cast<double>(*tenths) / 10));
   }
   readings.set(kPcieReplays, table.value(kReplays));
+  readings.set(kPcieRecoveries, table.value(kRecoveries));
+  readings.set(kPcieReplayRollovers, table.value(kRollovers));
+  readings.set(kPcieNaksSent, table.value(kNaksSent));
+  readings.set(kPcieNaksReceived, table.value(kNaksReceived));
   readings.set(kLinkReceived, table.total(kXgmiRead), 1024);
   readings.set(kLinkTransmitted, table.total(kXgmiWritten), 1024);
   for (std::size_t i = 0; i < table.count(kXgmiStatus); ++i) {
@@ -185,9 +225,9 @@ std::optional<Sample> decode_gpu_metrics(std::string_view table) {
 }
 
 std::optional<double> pcie_generation(std::optional<double> gigatransfers) {
-  constexpr std::array kRates = {2.5, 5.0, 8.0, 16.0, 32.0, 64.0};
-  const auto* const rate = std::ranges::find(kRates, gigatransfers.value_or(0));
-  return rate != kRates.end() ? std::optional<double>(rate - kRates.begin() + 1) : std::nullopt;
+  const auto& rates = kPcieGigatransfers;
+  const auto* const rate = std::ranges::find(rates, gigatransfers.value_or(0));
+  return rate != rates.end() ? std::optional<double>(rate - rates.begin() + 1) : std::nullopt;
 }
 
 }  // namespace gputend::amd

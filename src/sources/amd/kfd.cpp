@@ -21,6 +21,8 @@ KfdNode parse_node(const Path& directory, std::string_view properties) {
       .device_id = static_cast<std::uint16_t>(number("device_id")),
       .unique_id = number("unique_id"),
       .hive_id = number("hive_id"),
+      .simds = static_cast<int>(number("simd_count")),
+      .gpu_id = parse_integer(read_file(directory / "gpu_id").value_or("")).value_or(0),
   };
   if (const auto minor = number("drm_render_minor")) node.render_minor = static_cast<int>(minor);
   if (const auto per_unit = number("simd_per_cu")) {

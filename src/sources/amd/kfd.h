@@ -21,6 +21,8 @@ struct KfdNode {
   std::uint64_t hive_id = 0;
   std::optional<int> render_minor;
   std::optional<int> compute_units;
+  int simds = 0;
+  std::uint64_t gpu_id = 0;  // in the names of processes' files
   std::string gfx_target;
 
   std::optional<std::uint64_t> memory_bytes() const;

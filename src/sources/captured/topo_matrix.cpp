@@ -62,9 +62,7 @@ Matrix find_matrix(std::string_view text) {
   Matrix matrix;
   bool ended = false;
   for (int number = 1; !text.empty() && matrix.rows.size() <= kMostDescribedDevices; ++number) {
-    const auto line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
-    const auto words = words_of(line);
+    const auto words = words_of(take_line(text));
     if (words.empty() || words.front().find_first_not_of("-:+=") == std::string::npos) continue;
     Row row{.line = number, .label = words.front(), .cells = {words.begin() + 1, words.end()}};
     for (auto& cell : row.cells) cell = lower(cell);

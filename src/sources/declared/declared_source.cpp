@@ -45,7 +45,10 @@ void DeclaredSource::discover(const AcceleratorSettings& kind, const Path& patte
   }
   for (const auto& name : names) {
     const std::string file = pattern.parent_path() / name;
-    if (std::ranges::count(kind.shared_files, file) > 0) continue;
+    std::error_code absent;
+    if (std::ranges::count(kind.shared_files, file) > 0 ||
+        std::filesystem::is_directory(under(host_root_, file), absent))
+      continue;
     const auto address = address_of(file);
     const auto known = known_.find(address);
     if (known != known_.end() ? known->second.numa || known->second.model != kind.model

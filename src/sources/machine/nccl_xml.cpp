@@ -113,6 +113,8 @@ void overlay(Machine& machine, const Machine& file) {
     const auto placed = file.seats.find(pci);
     if (placed == file.seats.end()) continue;
     seat = placed->second;
+    if (seat.numa && !machine.nodes.empty() && !machine.nodes.contains(*seat.numa))
+      machine.nccl.foreign_nodes = true;
     if (!machine.nics.contains(pci)) ++machine.nccl.gpus_placed;
   }
 }

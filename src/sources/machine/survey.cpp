@@ -38,7 +38,8 @@ std::string nic_name(const Path& device) {
 }  // namespace
 
 Machine survey_sysfs(const Path& host_root, const std::vector<PciAddress>& gpus) {
-  Machine machine{.nodes = read_numa_nodes(host_root)};
+  Machine machine{.nodes = read_numa_nodes(host_root),
+                  .product = printable(Directory(host_root).text("sys/class/dmi/id/product_name"))};
   const PciBus bus(host_root);
   auto devices = gpus;
   std::map<PciAddress, std::string> rdma;

@@ -1,16 +1,18 @@
 #include "sources/nvidia/mig.h"
 
+#include <algorithm>
 #include <cmath>
+
+#include "sources/nvidia/nvml_readings.h"
 
 namespace gputend::nvml {
 namespace {
 
 // As NVIDIA's plugin names it. The driver's own name for the device adds variants such as "+me".
-std::string profile_of(const Api& api, GpuCalls& mig, std::optional<std::uint64_t> card_bytes) {
-  const auto name = mig.text(api.DeviceGetName);
+std::string profile_of(const std::string& name, const std::optional<Attributes>& is,
+                       std::optional<std::uint64_t> card_bytes) {
   if (const auto mark = name.rfind("MIG "); mark != std::string::npos && contains(name.substr(mark), "g."))
     return name.substr(mark + 4);
-  const auto is = mig.get<Attributes>(api.DeviceGetAttributes_v2);
   if (!is || card_bytes.value_or(0) == 0) return "";
   const double card_mib = static_cast<double>(*card_bytes) / kMebibyte;
   const double eighths = std::ceil(8 * static_cast<double>(is->memorySizeMB) / card_mib);
@@ -34,21 +36,39 @@ std::vector<std::string> capability_nodes(const Path& host_root, int minor, int 
   return paths;
 }
 
+std::vector<Handle> mig_handles(const Api& api, GpuCalls& gpu) {
+  std::vector<Handle> handles;
+  const auto slots = gpu.get(api.DeviceGetMaxMigDeviceCount).value_or(0);
+  for (unsigned slot = 0; slot < slots; ++slot) {
+    // Gaps are normal.
+    if (const auto handle = gpu.get<Handle>(api.DeviceGetMigDeviceHandleByIndex, slot))
+      handles.push_back(*handle);
+  }
+  return handles;
+}
+
+void describe(const Attributes& is, Partition& partition) {
+  partition.compute_units = is.multiprocessorCount;
+  for (const auto count : {is.sharedCopyEngineCount, is.sharedDecoderCount, is.sharedEncoderCount,
+                           is.sharedJpegCount, is.sharedOfaCount})
+    partition.engines.push_back(static_cast<int>(count));
+}
+
 }  // namespace
 
 std::vector<Partition> read_mig_devices(const Library& library, GpuCalls& gpu, const Identity& parent,
                                         const Path& host_root) {
   const auto& api = library.api;
   std::vector<Partition> partitions;
-  const auto slots = gpu.get(api.DeviceGetMaxMigDeviceCount).value_or(0);
-  for (unsigned slot = 0; slot < slots; ++slot) {
-    const auto handle = gpu.get<Handle>(api.DeviceGetMigDeviceHandleByIndex, slot);
-    if (!handle) continue;  // Gaps are normal.
-    GpuCalls mig(*handle);
-    Partition partition{.id = mig.text(api.DeviceGetUUID),
-                        .profile = profile_of(api, mig, parent.memory_total_bytes),
-                        .gpu_instance = mig.get(api.DeviceGetGpuInstanceId)};
+  for (auto* const handle : mig_handles(api, gpu)) {
+    GpuCalls mig(handle);
+    const auto attributes = mig.get<Attributes>(api.DeviceGetAttributes_v2);
+    Partition partition{
+        .id = mig.text(api.DeviceGetUUID),
+        .profile = profile_of(mig.text(api.DeviceGetName), attributes, parent.memory_total_bytes),
+        .gpu_instance = mig.get(api.DeviceGetGpuInstanceId)};
     if (partition.id.empty()) continue;  // It has just been destroyed.
+    if (attributes) describe(*attributes, partition);
     if (const auto memory = mig.get<Memory>(api.DeviceGetMemoryInfo)) partition.memory_bytes = memory->total;
     const auto compute_instance = mig.get(api.DeviceGetComputeInstanceId);
     if (parent.minor && partition.gpu_instance && compute_instance) {
@@ -59,6 +79,34 @@ std::vector<Partition> read_mig_devices(const Library& library, GpuCalls& gpu, c
     partitions.push_back(std::move(partition));
   }
   return partitions;
+}
+
+std::vector<PartitionSample> MigSampler::sample(GpuCalls& gpu) {
+  std::vector<PartitionSample> samples;
+  std::map<std::string, Instance> current;
+  std::map<unsigned, const Readings*> profiled;  // by GPU instance
+  for (auto* const handle : mig_handles(api_, gpu)) {
+    GpuCalls mig(handle);
+    PartitionSample sample{.id = mig.text(api_.DeviceGetUUID)};
+    if (const auto id = mig.get(api_.DeviceGetGpuInstanceId)) {
+      if (!profiled.contains(*id)) {
+        if (auto known = instances_.extract(sample.id)) current.insert(std::move(known));
+        auto& instance = current.try_emplace(sample.id, api_, *id).first->second;
+        instance.profiler.read(gpu, instance.readings);
+        profiled[*id] = &instance.readings;
+      }
+      sample.readings = *profiled[*id];
+    }
+    read_memory(api_, mig, sample.readings);
+    samples.push_back(std::move(sample));
+  }
+  instances_ = std::move(current);
+  return samples;
+}
+
+bool MigSampler::warming_up() const {
+  return std::ranges::any_of(instances_,
+                             [](const auto& entry) { return entry.second.profiler.warming_up(); });
 }
 
 }  // namespace gputend::nvml

@@ -1,7 +1,9 @@
 #include "sources/nvidia/nvidia_device.h"
 
-#include "sources/nvidia/mig.h"
+#include <fmt/ranges.h>
+
 #include "sources/nvidia/nvml_readings.h"
+#include "sources/nvidia/processes.h"
 #include "sources/pci_bus.h"
 
 namespace gputend {
@@ -20,12 +22,50 @@ std::variant<Sample, Unread> NvidiaDevice::sample(bool thorough) {
   nvml::read_quick(api_, gpu, last_);
   if (gpu.lost() == kSuccess && gpu.failing() != kSuccess) return unread(gpu.failing(), /*lost=*/false);
   last_.processes = nvml::read_processes(api_, gpu, host_root_);
-  if (thorough) {
-    nvml::read_costly(api_, gpu, last_);
-    read_aer_counters(sysfs(), last_.readings);
-  }
+  if (thorough) read_thoroughly(gpu);
+  if (thorough || profiler_.warming_up() || mig_.warming_up()) read_activity(gpu);
   if (gpu.lost() != kSuccess) return unread(gpu.lost(), /*lost=*/true);
   return last_;
+}
+
+void NvidiaDevice::read_thoroughly(nvml::GpuCalls& gpu) {
+  using enum Reading;
+  auto& readings = last_.readings;
+  const auto before = readings;
+  nvml::read_costly(api_, gpu, last_);
+  read_aer_counters(sysfs(), readings);
+  if (const auto mode = readings[kMigEnabled]) mig_enabled_ = mode == 1;
+  const auto now = Clock::now();
+  const std::chrono::duration<double> gap = now - std::exchange(links_counted_, now);
+  for (const auto& [count, rate] :
+       {std::pair(kLinkTransmitted, kLinkTransmitRate), std::pair(kLinkReceived, kLinkReceiveRate)}) {
+    const bool rose = before[count] && readings[count] >= before[count];  // A reset restarts the counters.
+    readings.set(rate, rose ? std::optional(std::round((*readings[count] - *before[count]) / gap.count()))
+                            : std::nullopt);
+  }
+}
+
+void NvidiaDevice::read_activity(nvml::GpuCalls& gpu) {
+  profiler_.read(gpu, last_.readings);
+  if (!mig_enabled_) mig_.forget();
+  last_.partitions = mig_enabled_ ? mig_.sample(gpu) : std::vector<PartitionSample>();
+}
+
+// What only the Node's labels need.
+void NvidiaDevice::describe(nvml::GpuCalls& gpu, Identity& identity) const {
+  if (int major = 0, minor = 0; gpu.call(api_.DeviceGetCudaComputeCapability, &major, &minor) == kSuccess)
+    identity.compute_capability = (10 * major) + minor;
+  if (const auto kind = sysfs().text("class"); !kind.empty()) identity.is_vga = kind.starts_with("0x0300");
+  identity.is_virtual = gpu.get(api_.DeviceGetVirtualizationMode) == nvml::kVirtualGpu;
+  identity.can_partition = mig_enabled_ || last_.readings[Reading::kMigEnabled];
+  const auto fabric = last_.readings[Reading::kFabricReady] == 1
+                          ? gpu.get<nvml::FabricInfo>(api_.DeviceGetGpuFabricInfo)
+                          : std::nullopt;
+  if (fabric && fabric->clusterUuid != decltype(fabric->clusterUuid){}) {
+    auto cluster = fmt::format("{:02x}", fmt::join(fabric->clusterUuid, ""));
+    for (const std::size_t dash : {20U, 16U, 12U, 8U}) cluster.insert(dash, "-");
+    identity.clique = fmt::format("{}.{}", cluster, fabric->cliqueId);
+  }
 }
 
 Identity NvidiaDevice::identify() {
@@ -46,7 +86,7 @@ Identity NvidiaDevice::identify() {
     identity.pci_device_id = info->pciDeviceId >> 16U;
   }
   identity.device_nodes = device_nodes(identity.minor);
-  if (const auto mode = last_.readings[Reading::kMigEnabled]) mig_enabled_ = mode == 1;
+  describe(gpu, identity);
   if (mig_enabled_) {
     identity.partition_mode = "mig";
     identity.partitions = nvml::read_mig_devices(library_, gpu, identity, host_root_);

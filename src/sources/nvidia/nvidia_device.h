@@ -3,8 +3,7 @@
 #include <map>
 
 #include "sources/driver.h"
-#include "sources/nvidia/gpu_calls.h"
-#include "sources/nvidia/library.h"
+#include "sources/nvidia/mig.h"
 
 namespace gputend {
 
@@ -23,6 +22,9 @@ class NvidiaDevice final : public Device {
     std::optional<PciAddress> pci;
   };
 
+  void read_thoroughly(nvml::GpuCalls& gpu);
+  void read_activity(nvml::GpuCalls& gpu);
+  void describe(nvml::GpuCalls& gpu, Identity& identity) const;
   void trace_links(nvml::GpuCalls& gpu, Identity& identity);
   Directory sysfs() const;
   Unread unread(nvml::Status status, bool lost);
@@ -38,6 +40,9 @@ class NvidiaDevice final : public Device {
   nvml::EventSet events_ = nullptr;  // this GPU's alone, so that its errors reach no other
   Instant next_subscription_;
   Sample last_;
+  nvml::Profiler profiler_{api_};
+  nvml::MigSampler mig_{api_};
+  Instant links_counted_;
   bool mig_enabled_ = false;        // when the driver last said
   std::map<int, FarEnd> far_ends_;  // by link
 };

@@ -41,10 +41,12 @@ class NvidiaDriver final : public Driver {
                     .unclaimed = unclaimed(*gpus),
                     .released = bus_.released(Vendor::kNvidia)};
     }
+    const auto waiting = bus_.waiting_for(Vendor::kNvidia);
     return Unavailable{.reason = gpus.error().message,
-                       .hardware_present = bus_.has_gpu(Vendor::kNvidia),
+                       .hardware_present = !waiting.empty(),
                        .needs_new_process = gpus.error().code != ENOENT,
-                       .released = bus_.released(Vendor::kNvidia)};
+                       .released = bus_.released(Vendor::kNvidia),
+                       .waiting = waiting};
   }
 
   std::unique_ptr<Device> open(PciAddress pci) override {
@@ -79,6 +81,8 @@ class NvidiaDriver final : public Driver {
     if (library_->api.SystemGetDriverVersion(version.data(), nvml::kTextSize) == nvml::kSuccess) {
       info_.version = version.data();
     }
+    if (int cuda = 0; library_->api.SystemGetCudaDriverVersion(&cuda) == nvml::kSuccess)
+      info_.cuda_version = cuda;
     info_.user_space = nvml::user_space_files(*library_, info_.version, host_root_);
     return {};
   }

@@ -60,6 +60,29 @@ namespace gputend::nvml {
   X(kFieldLinkRecoveries, 59, NVML_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL) \
   X(kFieldMemoryTemperature, 82, NVML_FI_DEV_MEMORY_TEMP) \
   X(kFieldRecoveryAction, 230, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION) \
+  X(kFieldPowerInstant, 186, NVML_FI_DEV_POWER_INSTANT) \
+  X(kFieldPowerLimited, 74, NVML_FI_DEV_PERF_POLICY_POWER) \
+  X(kFieldThermalLimited, 75, NVML_FI_DEV_PERF_POLICY_THERMAL) \
+  X(kFieldSyncBoostLimited, 76, NVML_FI_DEV_PERF_POLICY_SYNC_BOOST) \
+  X(kFieldBoardLimited, 77, NVML_FI_DEV_PERF_POLICY_BOARD_LIMIT) \
+  X(kFieldIdleLimited, 78, NVML_FI_DEV_PERF_POLICY_LOW_UTILIZATION) \
+  X(kFieldReliabilityLimited, 79, NVML_FI_DEV_PERF_POLICY_RELIABILITY) \
+  X(kGpmGraphics, 1, NVML_GPM_METRIC_GRAPHICS_UTIL) \
+  X(kGpmSm, 2, NVML_GPM_METRIC_SM_UTIL) \
+  X(kGpmOccupancy, 3, NVML_GPM_METRIC_SM_OCCUPANCY) \
+  X(kGpmInteger, 4, NVML_GPM_METRIC_INTEGER_UTIL) \
+  X(kGpmTensor, 5, NVML_GPM_METRIC_ANY_TENSOR_UTIL) \
+  X(kGpmDfma, 6, NVML_GPM_METRIC_DFMA_TENSOR_UTIL) \
+  X(kGpmHmma, 7, NVML_GPM_METRIC_HMMA_TENSOR_UTIL) \
+  X(kGpmImma, 9, NVML_GPM_METRIC_IMMA_TENSOR_UTIL) \
+  X(kGpmDram, 10, NVML_GPM_METRIC_DRAM_BW_UTIL) \
+  X(kGpmFp64, 11, NVML_GPM_METRIC_FP64_UTIL) \
+  X(kGpmFp32, 12, NVML_GPM_METRIC_FP32_UTIL) \
+  X(kGpmFp16, 13, NVML_GPM_METRIC_FP16_UTIL) \
+  X(kGpmPcieTransmit, 20, NVML_GPM_METRIC_PCIE_TX_PER_SEC) \
+  X(kGpmPcieReceive, 21, NVML_GPM_METRIC_PCIE_RX_PER_SEC) \
+  X(kGpmMostMetrics, 333, NVML_GPM_METRIC_MAX) \
+  X(kVirtualGpu, 2, NVML_GPU_VIRTUALIZATION_MODE_VGPU) \
   X(kFieldLinkTransmitted, 138, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX) \
   X(kFieldLinkReceived, 139, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX)
 
@@ -72,6 +95,7 @@ using Status = unsigned;  // like every enum of NVML's
 using Wide = unsigned long long;
 using Handle = struct OpaqueDevice*;
 using EventSet = struct OpaqueEventSet*;
+using GpmSample = struct OpaqueGpmSample*;
 
 template <class Struct>
 constexpr unsigned struct_version(unsigned version) {
@@ -138,6 +162,45 @@ struct Attributes {
   Wide memorySizeMB;
 };
 
+struct ProcessSample {
+  unsigned pid;
+  Wide timeStamp;
+  unsigned smUtil, memUtil, encUtil, decUtil;
+};
+
+struct LicensableFeature {
+  unsigned featureCode, featureState;
+  std::array<char, 128> licenseInfo, productName;
+  unsigned featureEnabled;
+  std::array<unsigned, 4> licenseExpiry;
+};
+
+struct LicensableFeatures {
+  int isGridLicenseSupported;
+  unsigned licensableFeaturesCount;
+  std::array<LicensableFeature, 3> gridLicensableFeatures;
+};
+
+// Unlike others, the versions of these are plain numbers.
+struct GpmSupport {
+  unsigned version = 1;
+  unsigned isSupportedDevice = 0;
+};
+
+struct GpmMetric {
+  unsigned metricId;
+  Status nvmlReturn;
+  double value;
+  std::array<char*, 3> metricInfo;
+};
+
+struct GpmMetrics {
+  unsigned version = 1;
+  unsigned numMetrics = 0;
+  GpmSample sample1 = nullptr, sample2 = nullptr;
+  std::array<GpmMetric, kGpmMostMetrics> metrics{};
+};
+
 struct EventData {
   Handle device;
   Wide eventType, eventData;
@@ -196,6 +259,17 @@ struct EventData {
   X(DeviceGetAttributes_v2, (Handle, Attributes*)) \
   X(DeviceGetGpuInstanceId, (Handle, unsigned*)) \
   X(DeviceGetComputeInstanceId, (Handle, unsigned*)) \
+  X(SystemGetCudaDriverVersion, (int*)) \
+  X(DeviceGetCudaComputeCapability, (Handle, int*, int*)) \
+  X(DeviceGetVirtualizationMode, (Handle, unsigned*)) \
+  X(DeviceGetGridLicensableFeatures_v4, (Handle, LicensableFeatures*)) \
+  X(DeviceGetProcessUtilization, (Handle, ProcessSample*, unsigned*, Wide)) \
+  X(GpmQueryDeviceSupport, (Handle, GpmSupport*)) \
+  X(GpmSampleAlloc, (GpmSample*)) \
+  X(GpmSampleFree, (GpmSample)) \
+  X(GpmSampleGet, (Handle, GpmSample)) \
+  X(GpmMigSampleGet, (Handle, unsigned, GpmSample)) \
+  X(GpmMetricsGet, (GpmMetrics*)) \
   X(DeviceGetSupportedEventTypes, (Handle, Wide*)) \
   X(DeviceRegisterEvents, (Handle, Wide, EventSet)) \
   X(EventSetCreate, (EventSet*)) \

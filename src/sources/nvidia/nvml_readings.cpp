@@ -9,14 +9,12 @@ namespace {
 
 using enum Reading;
 
-// Keeps a sample within one packet of the reader's.
-constexpr std::size_t kMostProcesses = 2048;
-
 struct Field {
   unsigned id;
   Reading reading;
   unsigned scope = 0;
   double factor = 1;
+  double divisor = 1;
 };
 constexpr unsigned kAllLinks = UINT_MAX;
 
@@ -52,7 +50,8 @@ void read_fields(const Api& api, GpuCalls& gpu, const std::array<Field, kCount>&
   const bool answered =
       gpu.call(api.DeviceGetFieldValues, static_cast<int>(kCount), values.data()) == kSuccess;
   for (std::size_t i = 0; i < kCount; ++i) {
-    readings.set(fields[i].reading, answered ? value_of(values[i]) : std::nullopt, fields[i].factor);
+    readings.set(fields[i].reading, answered ? value_of(values[i]) : std::nullopt, fields[i].factor,
+                 fields[i].divisor);
   }
 }
 
@@ -65,14 +64,6 @@ void read_temperatures(const Api& api, GpuCalls& gpu, Readings& readings) {
   readings.set(kTemperature,
                member(gpu.get<Temperature>(api.DeviceGetTemperatureV), &Temperature::temperature));
   if (!readings[kTemperature]) readings.set(kTemperature, gpu.get(api.DeviceGetTemperature, kTemperatureGpu));
-}
-
-void read_memory(const Api& api, GpuCalls& gpu, Readings& readings) {
-  const auto memory = gpu.get<MemoryV2>(api.DeviceGetMemoryInfo_v2);
-  const auto old = memory ? std::nullopt : gpu.get<Memory>(api.DeviceGetMemoryInfo);
-  readings.set(kMemoryUsed, memory ? memory->used : member(old, &Memory::used));
-  readings.set(kMemoryFree, memory ? memory->free : member(old, &Memory::free));
-  readings.set(kMemoryReserved, member(memory, &MemoryV2::reserved));
 }
 
 Throttling read_throttling(const Api& api, GpuCalls& gpu) {
@@ -112,24 +103,26 @@ std::vector<Link> read_links(const Api& api, GpuCalls& gpu) {
   return links;
 }
 
-std::optional<std::vector<ProcessInfo>> list_processes(
-    GpuCalls& gpu, const Function<Status(Handle, unsigned*, ProcessInfo*)>& function) {
-  std::vector<ProcessInfo> processes(16);
-  // The list can grow between the call that sizes it and the next.
-  for (int attempt = 0; attempt < 4; ++attempt) {
-    auto count = static_cast<unsigned>(processes.size());
-    const auto status = gpu.call(function, &count, processes.data());
-    if (status == kSuccess) {
-      processes.resize(std::min<std::size_t>(count, processes.size()));
-      return processes;
-    }
-    if (status != kErrorInsufficientSize) break;
-    processes.resize(2 * std::max<std::size_t>(count, processes.size()));
-  }
-  return std::nullopt;
+std::optional<bool> read_licensed(const Api& api, GpuCalls& gpu) {
+  const auto licence = gpu.get<LicensableFeatures>(api.DeviceGetGridLicensableFeatures_v4);
+  if (!licence) return std::nullopt;
+  const auto& all = licence->gridLicensableFeatures;
+  return std::any_of(all.begin(),
+                     all.begin() + std::min<std::size_t>(licence->licensableFeaturesCount, all.size()),
+                     [](const LicensableFeature& feature) {
+                       return feature.featureEnabled != 0 && feature.featureState != 0;
+                     });
 }
 
 }  // namespace
+
+void read_memory(const Api& api, GpuCalls& gpu, Readings& readings) {
+  const auto memory = gpu.get<MemoryV2>(api.DeviceGetMemoryInfo_v2);
+  const auto old = memory ? std::nullopt : gpu.get<Memory>(api.DeviceGetMemoryInfo);
+  readings.set(kMemoryUsed, memory ? memory->used : member(old, &Memory::used));
+  readings.set(kMemoryFree, memory ? memory->free : member(old, &Memory::free));
+  readings.set(kMemoryReserved, member(memory, &MemoryV2::reserved));
+}
 
 void read_quick(const Api& api, GpuCalls& gpu, Sample& sample) {
   auto& readings = sample.readings;
@@ -148,7 +141,8 @@ void read_quick(const Api& api, GpuCalls& gpu, Sample& sample) {
 
   read_fields(api, gpu,
               std::array{Field{kFieldMemoryTemperature, kMemoryTemperature},
-                         Field{kFieldRecoveryAction, kRecoveryAction}},
+                         Field{kFieldRecoveryAction, kRecoveryAction},
+                         Field{kFieldPowerInstant, kPowerInstant, 0, 1, 1000}},
               readings);
   // GPUs without the sensor answer with a success and zero.
   if (readings[kMemoryTemperature] == 0) readings.set(kMemoryTemperature, std::optional<double>());
@@ -177,6 +171,7 @@ void read_costly(const Api& api, GpuCalls& gpu, Sample& sample) {
   readings.set(kPcieMaxWidth, gpu.get(api.DeviceGetMaxPcieLinkWidth));
   readings.set(kPcieReplays, gpu.get(api.DeviceGetPcieReplayCounter));
   readings.set(kMigEnabled, gpu.first(api.DeviceGetMigMode));
+  readings.set(kVgpuLicensed, read_licensed(api, gpu));
   sample.links = read_links(api, gpu);
   read_fields(api, gpu,
               std::to_array<Field>({
@@ -187,40 +182,17 @@ void read_costly(const Api& api, GpuCalls& gpu, Sample& sample) {
                   {kFieldLinkDataErrors, kLinkDataErrors},
                   {kFieldLinkReplays, kLinkReplays},
                   {kFieldLinkRecoveries, kLinkRecoveries},
+                  {kFieldPowerLimited, kPowerLimited, 0, 1, 1e9},
+                  {kFieldThermalLimited, kThermalLimited, 0, 1, 1e9},
+                  {kFieldSyncBoostLimited, kSyncBoostLimited, 0, 1, 1e9},
+                  {kFieldBoardLimited, kBoardLimited, 0, 1, 1e9},
+                  {kFieldIdleLimited, kIdleLimited, 0, 1, 1e9},
+                  {kFieldReliabilityLimited, kReliabilityLimited, 0, 1, 1e9},
                   {kFieldLinkTransmitted, kLinkTransmitted, kAllLinks, 1024},
                   {kFieldLinkReceived, kLinkReceived, kAllLinks, 1024},
               }),
               readings);
   readings.set(kRetiredPages, sum(readings[kRetiredPagesCorrectable], readings[kRetiredPagesUncorrectable]));
-}
-
-std::optional<std::vector<Process>> read_processes(const Api& api, GpuCalls& gpu, const Path& host_root) {
-  auto running = list_processes(gpu, api.DeviceGetComputeRunningProcesses_v3);
-  if (!running) return std::nullopt;
-  std::set<unsigned> computing;
-  for (const auto& process : *running) computing.insert(process.pid);
-  if (const auto drawing = list_processes(gpu, api.DeviceGetGraphicsRunningProcesses_v3)) {
-    running->insert(running->end(), drawing->begin(), drawing->end());
-  }
-  // A process that both computes and draws is in both lists, with the same memory.
-  std::ranges::stable_sort(*running, {}, &ProcessInfo::pid);
-  running->erase(std::ranges::unique(*running, {}, &ProcessInfo::pid).begin(), running->end());
-  running->resize(std::min(running->size(), kMostProcesses));
-
-  std::vector<Process> processes;
-  const Directory proc = running->empty() ? Directory() : Directory(host_root / "proc");
-  for (const auto& process : *running) {
-    processes.push_back({
-        .pid = static_cast<int>(process.pid),
-        // Not cmdline: reading that waits for the process's memory lock, which a stuck driver call can hold.
-        .name = printable(proc.text(fmt::format("{}/comm", process.pid))),
-        .memory_bytes = process.usedGpuMemory != ULLONG_MAX
-                            ? std::optional<std::uint64_t>(process.usedGpuMemory)
-                            : std::nullopt,
-        .only_draws = !computing.contains(process.pid),
-    });
-  }
-  return processes;
 }
 
 }  // namespace gputend::nvml

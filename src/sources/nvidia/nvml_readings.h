@@ -14,6 +14,7 @@ void read_quick(const Api& api, GpuCalls& gpu, Sample& sample);
 // What seldom changes or is slow to ask.
 void read_costly(const Api& api, GpuCalls& gpu, Sample& sample);
 
-std::optional<std::vector<Process>> read_processes(const Api& api, GpuCalls& gpu, const Path& host_root);
+// Part of read_quick, and all that a MIG device's own handle gives.
+void read_memory(const Api& api, GpuCalls& gpu, Readings& readings);
 
 }  // namespace gputend::nvml

@@ -25,17 +25,18 @@ struct Model {
   Wiring wiring;
   int gpus_per_switch;
   int cpus;
+  int compute_capability;
 };
 
 // clang-format off
 constexpr auto kMachines = std::to_array<Model>({
-    {"hgx-h100",   Vendor::kNvidia, "NVIDIA H100 80GB HBM3",    8,  80, 700, 1980, 2619, 5, 18, 0, Wiring::kSwitch,   1, 224},
-    {"dgx1-v100",  Vendor::kNvidia, "Tesla V100-SXM2-32GB",     8,  32, 300, 1530,  877, 3,  6, 0, Wiring::kCubeMesh, 2,  80},
-    {"dgx2-v100",  Vendor::kNvidia, "Tesla V100-SXM3-32GB",    16,  32, 350, 1597,  958, 3,  6, 0, Wiring::kSwitch,   2,  96},
-    {"pcie-pairs", Vendor::kNvidia, "NVIDIA A100 80GB PCIe",    8,  80, 300, 1410, 1512, 4, 12, 0, Wiring::kPairs,    2, 128},
-    {"a100-mig",   Vendor::kNvidia, "NVIDIA A100-SXM4-40GB",    8,  40, 400, 1410, 1215, 4, 12, 7, Wiring::kSwitch,   2, 256},
-    {"mi300x",     Vendor::kAmd,    "AMD Instinct MI300X OAM",  8, 192, 750, 2100, 1300, 5,  7, 1, Wiring::kFullMesh, 1, 208},
-    {"mi300x-cpx", Vendor::kAmd,    "AMD Instinct MI300X OAM",  8, 192, 750, 2100, 1300, 5,  7, 8, Wiring::kFullMesh, 1, 208},
+    {"hgx-h100",   Vendor::kNvidia, "NVIDIA H100 80GB HBM3",    8,  80, 700, 1980, 2619, 5, 18, 0, Wiring::kSwitch,   1, 224, 90},
+    {"dgx1-v100",  Vendor::kNvidia, "Tesla V100-SXM2-32GB",     8,  32, 300, 1530,  877, 3,  6, 0, Wiring::kCubeMesh, 2,  80, 70},
+    {"dgx2-v100",  Vendor::kNvidia, "Tesla V100-SXM3-32GB",    16,  32, 350, 1597,  958, 3,  6, 0, Wiring::kSwitch,   2,  96, 70},
+    {"pcie-pairs", Vendor::kNvidia, "NVIDIA A100 80GB PCIe",    8,  80, 300, 1410, 1512, 4, 12, 0, Wiring::kPairs,    2, 128, 80},
+    {"a100-mig",   Vendor::kNvidia, "NVIDIA A100-SXM4-40GB",    8,  40, 400, 1410, 1215, 4, 12, 7, Wiring::kSwitch,   2, 256, 80},
+    {"mi300x",     Vendor::kAmd,    "AMD Instinct MI300X OAM",  8, 192, 750, 2100, 1300, 5,  7, 1, Wiring::kFullMesh, 1, 208,  0},
+    {"mi300x-cpx", Vendor::kAmd,    "AMD Instinct MI300X OAM",  8, 192, 750, 2100, 1300, 5,  7, 8, Wiring::kFullMesh, 1, 208,  0},
 });
 // clang-format on
 
@@ -124,6 +125,25 @@ class SimulatedDevice final : public Device {
              {kPcieReplays, 0}}) {
       sample.readings.set(reading, value);
     }
+    if (machine_.compute_capability >= 90) {
+      for (const auto& [reading, share] : {std::pair(kEngineActive, 1.0), std::pair(kSmActive, 0.9),
+                                           std::pair(kTensorActive, 0.6), std::pair(kDramActive, 0.45)})
+        sample.readings.set(reading, std::round(100 * share * load) / 100);
+    }
+    if (machine_.vendor == Vendor::kAmd) {
+      sample.readings.set(kHotspotTemperature, heat);
+      for (int die = 0; die < 8; ++die) {
+        const int dies = 8 / machine_.partitions;
+        sample.amd_details.push_back({AmdDetail::Kind::kDieBusy, static_cast<std::uint8_t>(die / dies),
+                                      static_cast<std::uint8_t>(die % dies), std::round(100 * load)});
+      }
+    } else if (machine_.partitions > 0) {
+      for (const auto& partition : identify().partitions) {
+        auto& own = sample.partitions.emplace_back(PartitionSample{.id = partition.id}).readings;
+        own.set(kMemoryUsed, std::floor(used / 8));
+        own.set(kMemoryFree, std::floor((memory - used) / 8));
+      }
+    }
     sample.throttling.set(Throttle::kIdle, load == 0);
     sample.throttling.set(Throttle::kPowerCap, load == 1);
     for (int link = 0; link < machine_.links; ++link) sample.links.push_back({.index = link, .up = true});
@@ -153,6 +173,8 @@ class SimulatedDevice final : public Device {
     }
     if (machine_.partitions > 1) identity.partition_mode = nvidia ? "mig" : "cpx_nps4";
     if (machine_.partitions == 1) identity.partition_mode = "spx_nps1";
+    if (nvidia) identity.compute_capability = machine_.compute_capability;
+    identity.can_partition = machine_.compute_capability >= 80;
     if (machine_.wiring == Wiring::kSwitch) identity.switch_links = machine_.links;
     for (int other = 0; other < machine_.gpus; ++other) {
       if (const int links = links_between(machine_, number_, other); links > 0)

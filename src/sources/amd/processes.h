@@ -1,0 +1,23 @@
+#pragma once
+
+#include "model/sample.h"
+#include "sources/amd/kfd.h"
+
+namespace gputend::amd {
+
+// The compute processes that have memory on a GPU. One that has merely opened /dev/kfd is on every GPU's list
+// in sysfs, and on none of ours.
+class ProcessList {
+ public:
+  explicit ProcessList(const Path& host_root)
+      : listing_(host_root / "sys/class/kfd/kfd/proc"), proc_(host_root / "proc") {}
+
+  // Nothing where KFD does not say.
+  std::optional<std::vector<Process>> read(const std::vector<KfdNode>& nodes) const;
+
+ private:
+  Path listing_;
+  Path proc_;
+};
+
+}  // namespace gputend::amd
