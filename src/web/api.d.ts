@@ -31,7 +31,7 @@ interface Gpu {
   workloads: { namespace: string; pod: string }[];
   processes: GpuProcess[] | null;
   partitions: unknown[];
-  resources?: string[];
+  resources: string[];
   throttled: string[] | null;
   unread_because: string | null;
   readings: Record<Charted | "power_limit_watts" | "slowdown_temperature_celsius", Known>;

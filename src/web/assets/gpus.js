@@ -142,7 +142,7 @@ function card(gpu, history) {
   const facts = [
     gpu.model ?? "unknown model",
     gpu.partitions.length > 1 && countOf(gpu.partitions.length, "partition"),
-    gpu.resources?.length === 0 && "not offered",
+    gpu.resources.length === 0 && "not offered",
   ];
   const noted = remarks(gpu);
   return html(

@@ -27,17 +27,16 @@ async function get(path, tolerated) {
   return response;
 }
 
-/** @type {(path: string, tolerated?: number) => Promise<any>} */
-const getJson = (path, tolerated) =>
-  get(`api/v1/${path}`, tolerated).then((reply) => (reply.ok ? reply.json() : null));
+/** @param {string} name */
+const getJson = async (name) => (await get(`api/v1/${name}`)).json();
 
 async function ask() {
-  /** @type {[Status, {events: GpuEvent[]}, GpuHistory, Topology | null, Response]} */
+  /** @type {[Status, {events: GpuEvent[]}, GpuHistory, Topology, Response]} */
   const [status, journal, history, topology, health] = await Promise.all([
     getJson("status"),
     getJson("events"),
     getJson("history"),
-    getJson("topology", 404),
+    getJson("topology"),
     get("healthz", 503),
   ]);
   return { status, journal: journal.events, history, topology, stalled: !health.ok, time: new Date() };

@@ -204,12 +204,12 @@ function describe(branches, topology) {
 }
 
 /**
- * @param {Topology | null} topology
+ * @param {Topology} topology
  * @param {Gpu[]} gpus
  * @param {number} room  the width available, in pixels
  */
 export function topologyView(topology, gpus, room) {
-  if (topology === null || topology.gpus.length === 0) return [];
+  if (topology.gpus.length === 0) return [];
   const branches = branchesOf(topology, gpus);
   const devices = branches.flatMap((branch) => branch.devices).length;
   // It may shrink by a third before its text is too small.
