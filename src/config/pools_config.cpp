@@ -95,7 +95,8 @@ std::optional<bool> takes(const Match& match, const std::string& gpu) {
     named = std::ranges::any_of(std::exchange(rest.uuids, {}),
                                 [&](const auto& id) { return matches_pattern(gpu, id); });
   }
-  return named == true && rest != Match{} ? std::nullopt : named;
+  if (named == false) return false;
+  return rest == Match{} ? std::optional(true) : std::nullopt;
 }
 
 void check_groups(const Value& place, const PoolSettings& pool) {

@@ -13,7 +13,8 @@ std::vector<Vendor> vendors_of(const PoolSettings& pool, const PlacementSettings
     return {kOther};
   if (pool.resource.starts_with("nvidia.com/")) return {kNvidia};
   if (pool.resource.starts_with("amd.com/")) return {kAmd};
-  return pool.match == Match{} ? std::vector{kNvidia, kAmd} : std::vector{kNvidia, kAmd, kOther};
+  return pool.match == Match{} || settings.accelerators.empty() ? std::vector{kNvidia, kAmd}
+                                                                : std::vector{kNvidia, kAmd, kOther};
 }
 
 std::string flaw_in_resource_name(std::string_view name) {

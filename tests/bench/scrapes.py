@@ -43,7 +43,9 @@ def back_to_back(port):
     while time.monotonic() < end:
         times.append(client.milliseconds())
     slowest = statistics.quantiles(times, n=100)[-1]
-    return f"{client.size // 1000} kB | {statistics.median(times):.2f} ms | {slowest:.2f} ms | {len(times) / SECONDS:,.0f}"
+    return (
+        f"{client.size // 1000} kB | {statistics.median(times):.2f} ms | {slowest:.2f} ms | {len(times) / SECONDS:,.0f}"
+    )
 
 
 def rendered_anew(agent):

@@ -30,6 +30,7 @@ def test_an_h100_is_read_in_base_units(host):
     }
     assert (gpu["memory_total_bytes"], gpu["temperature_celsius"], gpu["health"]) == (81559 * MIB, 45, "healthy")
     assert known(gpu) == {
+        "vgpu_licensed": 0,
         "temperature_celsius": 45,
         "slowdown_temperature_celsius": 89,
         "shutdown_temperature_celsius": 95,
