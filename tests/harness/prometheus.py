@@ -11,18 +11,19 @@ from harness import write
 
 
 @contextmanager
-def prometheus(directory, jobs):
-    """Runs one with these scrape_configs, and gives a function that queries it for values by one label."""
-    write(directory / "prometheus.yml", json.dumps({"scrape_configs": jobs}))
+def prometheus(directory, jobs, settings=None):
+    """Runs one with these scrape_configs, and gives a function that queries it for values by one label or by all."""
+    write(directory / "prometheus.yml", json.dumps({"scrape_configs": jobs, **(settings or {})}))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
 
-    def query(expression, label):
+    def query(expression, label=None):
         with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
             connection.request("GET", "/api/v1/query?" + urllib.parse.urlencode({"query": expression}))
             response = connection.getresponse()
-            assert response.status == 200
-            return {series["metric"][label]: series["value"][1] for series in json.load(response)["data"]["result"]}
+            assert response.status == 200, response.read()
+            found = [(series["metric"], series["value"][1]) for series in json.load(response)["data"]["result"]]
+            return {labels[label]: value for labels, value in found} if label else found
 
     options = [f"--web.listen-address=127.0.0.1:{port}", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
     with subprocess.Popen(["prometheus", *options], cwd=directory) as server:
