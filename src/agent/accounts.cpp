@@ -29,16 +29,15 @@ std::optional<double> activity(const Sample& sample, const Identity& gpu, std::s
   return dies > 0 ? std::optional(total / dies) : std::nullopt;
 }
 
-// Partitions count by their compute units, so that those of one GPU add up to one.
 std::vector<Slice> slices_of(const GpuState& gpu) {
   const auto& partitions = gpu.identity.partitions;
   if (partitions.empty() || (gpu.identity.vendor == Vendor::kAmd && partitions.size() == 1))
     return {{.busy = gpu.sample ? gpu.sample->readings[Reading::kUtilization] : std::nullopt}};
-  double units = 0;
-  for (const auto& partition : partitions) units += std::max(1, partition.compute_units.value_or(1));
   std::vector<Slice> slices;
   for (std::size_t i = 0; i < partitions.size(); ++i) {
-    slices.push_back({partitions[i].id, std::max(1, partitions[i].compute_units.value_or(1)) / units,
+    // AMD's partitions are equal, and use all of the GPU.
+    slices.push_back({partitions[i].id,
+                      partitions[i].share.value_or(1.0 / static_cast<double>(partitions.size())),
                       gpu.sample ? activity(*gpu.sample, gpu.identity, i) : std::nullopt});
   }
   return slices;
@@ -46,37 +45,42 @@ std::vector<Slice> slices_of(const GpuState& gpu) {
 
 }  // namespace
 
+Accounts::OfGpu Accounts::charge(GpuState& gpu, const OfGpu& before, Instant now) const {
+  OfGpu after;
+  std::optional<double> busiest;
+  std::set<std::string> unmeasured;
+  bool same_holders = false;
+  for (const auto& slice : slices_of(gpu)) {
+    std::set<std::string> holders;
+    for (const auto& workload : gpu.workloads) {
+      if (workload.holds({gpu.index, slice.partition})) holders.insert(workload.key());
+    }
+    for (const auto& holder : holders) {
+      const auto earlier = before.usage.find(holder);
+      const bool known = earlier != before.usage.end();
+      auto& usage = after.usage.try_emplace(holder, known ? earlier->second : Usage{}).first->second;
+      const double share =
+          known ? seconds(now - last_) * slice.size / static_cast<double>(holders.size()) : 0;
+      usage.held += share;
+      usage.busy = usage.busy.value_or(0) + (share * slice.busy.value_or(0));
+      if (!slice.busy) unmeasured.insert(holder);
+      busiest = std::max(busiest, slice.busy);
+      same_holders = same_holders || known;
+    }
+  }
+  gpu.usage = after.usage;
+  for (const auto& holder : unmeasured) gpu.usage[holder].busy.reset();
+  after.idle_since = same_holders && busiest && *busiest <= kIdleUpTo ? before.idle_since : now;
+  if (busiest) gpu.idle_seconds = seconds(now - after.idle_since);
+  return after;
+}
+
 void Accounts::charge(Snapshot& snapshot) {
-  const double elapsed = seconds(snapshot.taken - std::exchange(last_, snapshot.taken));
   auto earlier = std::exchange(gpus_, {});
   for (auto& gpu : snapshot.gpus) {
-    if (gpu.workloads.empty()) continue;
-    auto& [before, idle_since] = earlier[gpu.index];
-    for (const auto& workload : gpu.workloads) {
-      const auto found = before.find(workload.key());
-      gpu.usage[workload.key()] = found != before.end() ? found->second : Usage{};
-    }
-    std::optional<double> busiest;
-    for (const auto& slice : slices_of(gpu)) {
-      std::set<std::string> holders;
-      for (const auto& workload : gpu.workloads) {
-        if (workload.holds({gpu.index, slice.partition})) holders.insert(workload.key());
-      }
-      for (const auto& holder : holders) {
-        auto& usage = gpu.usage[holder];
-        const double share =
-            before.contains(holder) ? elapsed * slice.size / static_cast<double>(holders.size()) : 0;
-        usage.held += share;
-        if (slice.busy) usage.busy = usage.busy.value_or(0) + (share * *slice.busy);
-        busiest = std::max(busiest, slice.busy);
-      }
-    }
-    const bool same_holders =
-        std::ranges::any_of(gpu.usage, [&](const auto& entry) { return before.contains(entry.first); });
-    if (!idle_since || !same_holders || !busiest || *busiest > kIdleUpTo) idle_since = snapshot.taken;
-    if (busiest) gpu.idle_seconds = seconds(snapshot.taken - *idle_since);
-    gpus_[gpu.index] = {gpu.usage, idle_since};
+    if (!gpu.workloads.empty()) gpus_[gpu.index] = charge(gpu, earlier[gpu.index], snapshot.taken);
   }
+  last_ = snapshot.taken;
 }
 
 }  // namespace gputend

@@ -13,8 +13,9 @@ class Accounts {
  private:
   struct OfGpu {
     std::map<std::string, Usage> usage;
-    std::optional<Instant> idle_since;
+    Instant idle_since;
   };
+  OfGpu charge(GpuState& gpu, const OfGpu& before, Instant now) const;
   std::map<int, OfGpu> gpus_;
   Instant last_;
 };

@@ -33,6 +33,8 @@ TEST_F(AccountsTest, SharersDivideTheTimeAndAnAccountEndsWithItsWorkload) {
   EXPECT_EQ(usage[first.key()].held, 15);
   EXPECT_EQ(usage[first.key()].busy, 10);
   EXPECT_EQ(usage[second.key()].held, 5);
+  EXPECT_EQ(after(2, {}).usage[first.key()].busy, std::nullopt);
+  EXPECT_EQ(after(2, 1).usage[first.key()].busy, 11);
   gpu.workloads = {second};
   EXPECT_EQ(after(1, 1).usage.size(), 1);
   gpu.workloads = {first};
@@ -40,12 +42,12 @@ TEST_F(AccountsTest, SharersDivideTheTimeAndAnAccountEndsWithItsWorkload) {
 }
 
 TEST_F(AccountsTest, APartitionCountsByItsSizeAndItsOwnActivity) {
-  gpu.identity.partitions = {{.id = "large", .compute_units = 96}, {.id = "small", .compute_units = 32}};
+  gpu.identity.partitions = {{.id = "large", .share = 0.375}, {.id = "small", .share = 0.125}};
   sample.partitions = {{.id = "large"}, {.id = "small"}};
   sample.partitions[0].readings.set(Reading::kEngineActive, 0.5);
   gpu.workloads = {{.pod = "first", .parts = {{0, "large"}}}, {.pod = "second", .parts = {{0, "small"}}}};
   after(0, {});
-  auto usage = after(8, {}).usage;
+  auto usage = after(16, {}).usage;
   EXPECT_EQ(usage[first.key()].held, 6);
   EXPECT_EQ(usage[first.key()].busy, 3);
   EXPECT_EQ(usage[second.key()].held, 2);

@@ -10,20 +10,21 @@
 namespace gputend {
 namespace {
 
-// In letters, which is near enough to cells for names and bars.
 std::vector<std::size_t> widths_of(const Table& rows) {
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      const auto letters = std::ranges::count_if(row[i], [](char byte) { return (byte & 0xc0) != 0x80; });
-      widths[i] = std::max(widths[i], static_cast<std::size_t>(letters));
-    }
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], letters_in(row[i]));
   }
   return widths;
 }
 
 }  // namespace
+
+std::size_t letters_in(std::string_view text) {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; }));
+}
 
 void drop_column(Table& rows, std::string_view heading) {
   const auto column = std::ranges::find(rows.front(), heading) - rows.front().begin();

@@ -7,6 +7,9 @@ namespace gputend {
 
 using Table = std::vector<std::vector<std::string>>;
 
+// Which is near enough to the cells of a terminal, for names and bars.
+std::size_t letters_in(std::string_view text);
+
 // Left-aligned columns, two spaces apart.
 std::string align(const Table& rows);
 

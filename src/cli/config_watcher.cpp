@@ -12,7 +12,8 @@ using namespace std::chrono_literals;
 
 std::string ConfigWatcher::stamp(const NodeOptions& options) {
   return fmt::format("{};{};{};{}", file_stamp(options.config_path()), file_stamp(options.amd_metrics_config),
-                     file_stamp(options.nvidia_plugin_config), file_stamp(dcgm_counters_file(options.dcgm)));
+                     file_stamp(options.nvidia_plugin_config),
+                     file_stamp(dcgm_counters_file(options.dcgm.value())));
 }
 
 ConfigWatcher::ConfigWatcher(const NodeOptions& options, std::string stamp, AgentApi& agent,

@@ -37,6 +37,14 @@ void add_list(CLI::App& command, const char* flag, std::optional<std::string>& l
       ->option_text("LIST");
 }
 
+std::string long_form(const std::string& word) {
+  for (const auto& option : dcgm_options()) {
+    if (const auto name = after(option.flags, word.substr(0, 2) + ","))
+      return std::string(*name) + word.substr(2);
+  }
+  return word;
+}
+
 class CommandLine {
  public:
   explicit CommandLine(int argc) {
@@ -68,6 +76,10 @@ class CommandLine {
       // AMD's tool is a Go program, which takes long options with one dash too.
       if (words.front() == "metricsclient" && word.size() > 2 && word[0] == '-' && word[1] != '-')
         word.insert(0, 1, '-');
+      // So is dcgm-exporter, whose short options may have an equals sign.
+      if (word.size() > 2 && word[0] == '-' && word[1] != '-' && word[2] == '=' &&
+          (words.front() == "serve" || words.front() == "metrics"))
+        word = long_form(word);
     }
     std::ranges::reverse(words);
     try {
@@ -211,8 +223,11 @@ class CommandLine {
   }
 
   void add_dcgm_options(CLI::App& command) {
+    command.preparse_callback([this](std::size_t) { node_.dcgm.emplace(); });
     for (const auto& option : dcgm_options()) {
-      const auto keep = [this, &option](const std::string& text) { node_.dcgm[option.variable] = text; };
+      const auto keep = [this, &option](const std::string& text) {
+        node_.dcgm.value()[option.variable] = text;
+      };
       auto* const added =
           option.value_name != nullptr
               ? command.add_option_function<std::string>(option.flags, keep, option.help)

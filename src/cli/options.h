@@ -21,7 +21,8 @@ struct NodeOptions {
   std::string kernel_log;
   std::string amd_metrics_config;
   std::string nvidia_plugin_config;
-  std::map<std::string, std::string> dcgm;  // see config/dcgm_config.h
+  std::optional<std::map<std::string, std::string>>
+      dcgm;  // only for commands that export; see config/dcgm_config.h
 
   std::string node_name;
 

@@ -130,12 +130,17 @@ std::string status_text(const Json& status, const Screen& screen, const Charts& 
 
 std::string process_text(const Json& status, const Screen& screen) {
   Table rows = {{"GPU", "PID", "BUSY", "MEMORY", "PROCESS"}};
+  std::vector<std::pair<const Json*, const Json*>> all;
   for (const auto& gpu : status.at("gpus")) {
-    for (const auto& process : gpu.at("processes")) {
-      rows.push_back({text(gpu.at("index")), text(process.at("pid")),
-                      amount(process.value("utilization_ratio", Json()), 100, 0, " %"),
-                      amount(process.at("memory_bytes"), kPerGibibyte, 1, " GiB"), text(process.at("name"))});
-    }
+    for (const auto& process : gpu.at("processes")) all.emplace_back(&gpu, &process);
+  }
+  std::ranges::stable_sort(all, std::greater(),
+                           [](const auto& entry) -> const Json& { return entry.second->at("memory_bytes"); });
+  for (const auto& [gpu, found] : all) {
+    const auto& process = *found;
+    rows.push_back({text(gpu->at("index")), text(process.at("pid")),
+                    amount(process.value("utilization_ratio", Json()), 100, 0, " %"),
+                    amount(process.at("memory_bytes"), kPerGibibyte, 1, " GiB"), text(process.at("name"))});
   }
   fit(rows, screen.width, {"BUSY", "MEMORY"});
   return rows.size() > 1 ? align(rows) : "";

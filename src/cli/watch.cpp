@@ -1,6 +1,7 @@
 #include <cmath>
 #include <deque>
 
+#include "base/table.h"
 #include "cli/ask.h"
 #include "cli/commands.h"
 #include "cli/status_view.h"
@@ -12,6 +13,24 @@ namespace {
 
 constexpr std::size_t kChartLength = 20;
 constexpr std::size_t kMostEvents = 5;
+constexpr std::size_t kLeastRows = 4;
+
+// Cuts the text to so many rows of the window, saying what is left out, and gives how many it has.
+std::size_t shorten(std::string& text, std::size_t most_rows, std::size_t width) {
+  std::size_t rows = 0;
+  for (std::string_view rest = text; !rest.empty();) {
+    const auto start = text.size() - rest.size();
+    const auto line = take_line(rest);
+    const auto colours = contains(line, "\x1b") ? std::string_view("\x1b[32m\x1b[0m").size() : 0;
+    const auto needed = 1 + ((std::max<std::size_t>(letters_in(line) - colours, 1) - 1) / width);
+    if (rows + needed + (rest.empty() ? 0 : 1) > most_rows) {
+      text.replace(start, std::string::npos, fmt::format("… {} more\n", 1 + std::ranges::count(rest, '\n')));
+      return rows + 1;
+    }
+    rows += needed;
+  }
+  return rows;
+}
 
 class Watch {
  public:
@@ -53,26 +72,30 @@ class Watch {
     return drawn;
   }
 
+  // Where the window is short, the later parts keep a few rows each.
   std::string frame(const Json& status, const Screen& screen) {
-    auto text = status_text(status, screen, charts(status.at("gpus")));
-    if (const auto processes = process_text(status, screen); !processes.empty()) text += "\n" + processes;
     auto events = asker_.document(kEventsPath).value_or(Json::object()).value("events", Json::array_t());
     std::ranges::stable_sort(events,
                              [](const Json& a, const Json& b) { return a.at("last") > b.at("last"); });
     events.resize(std::min(events.size(), kMostEvents));
-    return events.empty() ? text : text + "\n" + event_text(events, screen);
+    std::vector parts = {status_text(status, screen, charts(status.at("gpus"))), process_text(status, screen),
+                         events.empty() ? "" : event_text(events, screen)};
+    std::erase(parts, "");
+    if (const auto alive = asker_.page("/healthz"); !alive)
+      parts.front().insert(0, "STALE: " + printable(alive.error().message) + "\n");
+    auto rows = std::max<std::size_t>(screen.height, kLeastRows * 4) - parts.size();
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const auto reserved = kLeastRows * (parts.size() - 1 - i);
+      rows -= shorten(parts[i], rows - reserved, screen.width);
+    }
+    return join(parts, "\n");
   }
 
-  // On a terminal, over the last frame and no longer than the window; into a pipe, after it.
+  // On a terminal, over the last frame; into a pipe, after it.
   static Result<int> draw(std::string_view text, const Screen& screen) {
     if (!screen.is_terminal) return print(fmt::format("{}\n{}\n", format_time(wall_now()), text));
     std::string out = "\x1b[H";
-    for (std::size_t rows = 0; !text.empty();) {
-      const auto line = take_line(text);
-      rows += 1 + (line.size() > screen.width && !contains(line, "\x1b") ? line.size() / screen.width : 0);
-      if (rows >= screen.height) break;
-      out += fmt::format("\x1b[K{}\n", line);
-    }
+    while (!text.empty()) out += fmt::format("\x1b[K{}\n", take_line(text));
     return print(out + "\x1b[J");
   }
 

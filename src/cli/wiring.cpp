@@ -76,7 +76,7 @@ Result<Config> read_config(const NodeOptions& options) {
       options.nvidia_plugin_config.empty() ? Config{} : load_config(options.nvidia_plugin_config, {});
   GPUTEND_TRY(config);
   GPUTEND_TRY(apply_nvidia_environment(*config));
-  GPUTEND_TRY(apply_dcgm_options(options.dcgm, *config));
+  if (options.dcgm) GPUTEND_TRY(apply_dcgm_options(*options.dcgm, *config));
   config->metrics.host_name = options.node_name.empty()
                                   ? environment("DS_NODE_NAME", environment("NODE_NAME", host_name()))
                                   : options.node_name;

@@ -70,6 +70,7 @@ Result<> read_labels(const Json& section, AmdExporterSettings& settings) {
 Result<> read_all(const Json& json, const Path& file, Config& config) {
   auto& settings = config.metrics.amd;
   const auto gpus = member(json, "GPUConfig");
+  if (!gpus.is_null() && !gpus.is_object()) return fail("GPUConfig must be an object");
   GPUTEND_TRY(read_thresholds(member(gpus, "HealthThresholds"), file, config.health));
   GPUTEND_TRY(read_names(gpus, "Fields", settings.fields));
   GPUTEND_TRY(read_labels(gpus, settings));

@@ -8,7 +8,9 @@ namespace gputend {
 namespace {
 
 constexpr const char* kCollectors = "DCGM_EXPORTER_COLLECTORS";
-constexpr const char* kUsualCounters = "/etc/dcgm-exporter/default-counters.csv";
+// These come with the exporter's image, and hold no more than our defaults.
+constexpr std::array kStockCounters = {"/etc/dcgm-exporter/default-counters.csv",
+                                       "/etc/dcgm-exporter/dcp-metrics-included.csv"};
 
 void tolerate(const Value& /*value*/, Config& /*config*/) {}
 
@@ -30,7 +32,7 @@ constexpr auto kOptions = std::to_array<DcgmOption>({
     {"-f,--collectors", kCollectors, "FILE", "The counters file", tolerate},
     {"-a,--address", "DCGM_EXPORTER_LISTEN", "HOST:PORT", "As --listen",
      [](const Value& value, Config& config) { config.listen = value.text(); }},
-    {"-k", "DCGM_EXPORTER_KUBERNETES", nullptr, "As --metrics-only, unless --kubernetes is given",
+    {"-k,--name-pods", "DCGM_EXPORTER_KUBERNETES", nullptr, "As --metrics-only, unless --kubernetes is given",
      [](const Value& value, Config& config) { config.names_pods = value.boolean(); }},
     {"-d,--devices", "DCGM_EXPORTER_DEVICES_STR", "WHICH",
      "g for whole GPUs even under MIG; g:0,2-3 for only those", read_devices},
@@ -103,12 +105,13 @@ Result<std::vector<DcgmCounter>> parse_dcgm_counters(std::string_view text) {
         (counter.name + counter.type).empty())
       continue;
     const bool is_field = upper(counter.name).starts_with("DCGM_");
-    if (!is_field && counters.empty()) continue;  // A title or a heading.
+    const bool has_type = counter.type == "gauge" || counter.type == "counter" || counter.type == "label";
+    if (!is_field && !has_type && counters.empty()) continue;  // A title or a heading.
     if (!is_field ||
         upper(counter.name).find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != std::string::npos)
       return fail("{}: \"{}\" is not the name of a field; lines are NAME, type, help", number,
                   counter.name.substr(0, 80));
-    if (counter.type != "gauge" && counter.type != "counter" && counter.type != "label")
+    if (!has_type)
       return fail("{}: the type of {} must be gauge, counter or label, not \"{}\"", number, counter.name,
                   counter.type.substr(0, 80));
     counter.name = as_spelt_by_the_exporter(counter.name);
@@ -120,8 +123,9 @@ Result<std::vector<DcgmCounter>> parse_dcgm_counters(std::string_view text) {
 }
 
 Path dcgm_counters_file(const DcgmArguments& given) {
-  if (const auto named = given.find(kCollectors); named != given.end()) return named->second;
-  return environment(kCollectors, present(kUsualCounters) ? kUsualCounters : "");
+  const Path file =
+      given.contains(kCollectors) ? given.at(kCollectors) : environment(kCollectors, kStockCounters.front());
+  return std::ranges::count(kStockCounters, file.string()) > 0 && !present(file) ? Path() : file;
 }
 
 Result<> apply_dcgm_options(const DcgmArguments& given, Config& config) {

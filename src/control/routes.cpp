@@ -1,5 +1,7 @@
 #include "control/routes.h"
 
+#include <mutex>
+
 #include "base/log.h"
 #include "control/commands.h"
 #include "control/questions.h"
@@ -11,6 +13,22 @@ namespace {
 
 // The agent publishes about once a second, whatever the drivers do.
 constexpr auto kStalled = std::chrono::seconds(60);
+
+// However often it is asked for, so that eager readers cannot keep a scrape waiting.
+Routes::Page once_a_snapshot(const AgentApi& agent, const char* content_type,
+                             std::string (*render)(const Snapshot&)) {
+  struct Cache {
+    std::mutex mutex;
+    std::weak_ptr<const Snapshot> of;
+    std::string body;
+  };
+  return [&agent, content_type, render, cache = std::make_shared<Cache>()]() -> http::Response {
+    const auto snapshot = agent.snapshot();
+    const std::scoped_lock lock(cache->mutex);
+    if (std::exchange(cache->of, snapshot).lock() != snapshot) cache->body = render(*snapshot);
+    return {.content_type = content_type, .body = cache->body};
+  };
+}
 
 http::Response ask(Result<Json> (*answer)(const Snapshot&, const Json&), const Snapshot& snapshot,
                    const std::string& body) {
@@ -28,22 +46,19 @@ http::Response ask(Result<Json> (*answer)(const Snapshot&, const Json&), const S
 
 Routes::Routes(AgentApi& agent) : agent_(agent) {
   // The agent's own health, never the GPUs': restarting it mends none of them.
-  add(http::kHealthPath, [&agent]() -> http::Response {
-    if (Clock::now() - agent.snapshot()->taken > kStalled)
-      return {.status = 503, .body = "the agent has stalled\n"};
-    return {.body = "ok\n"};
-  });
-  add("/health", pages_.at(http::kHealthPath));  // dcgm-exporter's
-  add(kEventsPath, [&agent]() -> http::Response {
-    return {.content_type = "application/json", .body = events_json(*agent.snapshot()->journal)};
-  });
-  add(kTopologyPath, [&agent]() -> http::Response {
-    return {.content_type = "application/json", .body = topology_json(*agent.snapshot())};
-  });
-  add(kPicturePath, [&agent]() -> http::Response { return {.body = topology_picture(*agent.snapshot())}; });
-  add(kStatusPath, [&agent]() -> http::Response {
-    return {.content_type = "application/json", .body = status_json(*agent.snapshot())};
-  });
+  for (const auto path : http::kHealthPaths) {
+    add(std::string(path), [&agent]() -> http::Response {
+      if (Clock::now() - agent.snapshot()->taken > kStalled)
+        return {.status = 503, .body = "the agent has stalled\n"};
+      return {.body = "ok\n"};
+    });
+  }
+  constexpr const char* kJson = "application/json";
+  add(kEventsPath,
+      once_a_snapshot(agent, kJson, [](const Snapshot& now) { return events_json(*now.journal); }));
+  add(kStatusPath, once_a_snapshot(agent, kJson, status_json));
+  add(kTopologyPath, once_a_snapshot(agent, kJson, topology_json));
+  add(kPicturePath, once_a_snapshot(agent, "text/plain; charset=utf-8", topology_picture));
 }
 
 http::Response Routes::answer(const http::Request& request) const {

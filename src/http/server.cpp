@@ -202,9 +202,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
     using beast::http::error::body_limit, beast::http::error::header_limit;
     if (error == header_limit || error == body_limit)
       send({.status = error == body_limit ? 413U : 431U, .body = "the request is too large\n"});
+    const bool malformed = error.category() == ErrorCode(header_limit).category() &&
+                           error != beast::http::error::end_of_stream &&
+                           error != beast::http::error::partial_message;
+    if (malformed && !response_) send({.status = 400, .body = "this is not an HTTP request\n"});
     if (error) return;
+    const bool is_probe = std::ranges::count(kHealthPaths, path()) > 0;
     auto login = parse_basic_login(request()[Field::authorization]);
-    if (!terms_->passwords || path() == kHealthPath || (login && terms_->passwords->remembers(*login))) {
+    if (!terms_->passwords || is_probe || (login && terms_->passwords->remembers(*login))) {
       answer();
     } else if (!login) {
       ask_for_password();
@@ -340,6 +345,7 @@ class Server::Listener {
 
   void start(Handler handler) {
     site_.handler = std::move(handler);
+    acceptor_.non_blocking(true);
     asio::post(site_.io, [this] { accept(); });  // behind the first terms
     thread_ = std::thread([this] { site_.io.run(); });
   }
@@ -354,9 +360,14 @@ class Server::Listener {
         pause_.async_wait([this](ErrorCode) { accept(); });
         return;
       }
-      // A newcomer is never refused, so that idle clients cannot starve a scrape.
-      if (site_.open.size() >= kMostConnections) most_expendable(site_.open).close();
-      std::make_shared<Connection>(std::move(socket), site_)->start();
+      // All who are waiting, or each would wait for a round of every busy connection.
+      for (std::size_t taken = 1; !error; ++taken) {
+        // A newcomer is never refused, so that idle clients cannot starve a scrape.
+        if (site_.open.size() >= kMostConnections) most_expendable(site_.open).close();
+        std::make_shared<Connection>(std::move(socket), site_)->start();
+        if (taken == kMostConnections) break;
+        socket = acceptor_.accept(error);
+      }
       accept();
     });
   }

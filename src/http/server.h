@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -26,8 +27,8 @@ struct Response {
   Headers headers;
 };
 
-// Needs no password: a kubelet's probe cannot be given a secret.
-inline constexpr const char* kHealthPath = "/healthz";
+// These need no password: a kubelet's probe cannot be given a secret. The second is dcgm-exporter's.
+inline constexpr std::array<std::string_view, 2> kHealthPaths = {"/healthz", "/health"};
 
 // Runs on the server's one thread, so it must be quick.
 using Handler = std::function<Response(const Request&)>;

@@ -73,10 +73,15 @@ std::vector<Part> parts_of_claim(const Snapshot& snapshot, const std::string& dr
                                  const std::string& device, const std::vector<std::string>& cdi_names) {
   const auto words = split(device, '-');
   if (driver == "gpu.nvidia.com" && words.size() >= 2 && words[0] == "gpu") {
-    // gpu-MINOR, or gpu-MINOR-mig-... with a placement, which does not say which MIG device lies there.
-    auto parts = whole(by_minor(snapshot, words[1]));
-    if (!parts.empty() && words.size() > 2) parts.front().partition = device;
-    return parts;
+    // gpu-MINOR, gpu-MINOR-mig-PROFILE-ID-START or, earlier, gpu-MINOR-mig-ID-START-SIZE.
+    const auto* const gpu = by_minor(snapshot, words[1]);
+    if (gpu == nullptr || words.size() < 6) return whole(gpu);
+    const auto start = parse_integer<int>(parse_integer(words[3]) ? words[4] : words.back());
+    const auto parts = partitions_where(gpu, [&](const Partition& partition, std::size_t) {
+      return start && partition.first_slice == start;
+    });
+    // Without the right to see placements, all that is known is that it has some part of this GPU.
+    return parts.empty() ? std::vector<Part>{{gpu->index, device}} : parts;
   }
   if (driver == "gpu.amd.com" && words.size() == 3) {  // gpu-CARD-RENDER
     for (const auto& gpu : snapshot.gpus) {

@@ -6,6 +6,8 @@ namespace gputend::kubernetes {
 
 using namespace std::chrono_literals;
 
+constexpr auto kLongestSilence = 30s;
+
 WorkloadWatcher::WorkloadWatcher(AgentApi& agent, Path pod_resources_socket)
     : agent_(agent), socket_(std::move(pod_resources_socket)) {
   subscription_ = agent_.on_change([this] { worker_.wake(); });
@@ -20,7 +22,9 @@ Duration WorkloadWatcher::step() {
   failures_ = workloads ? 0 : std::min(failures_ + 1, 3);
   if (failures_ == 0 || failures_ == 3)
     agent_.report_problem("workloads", workloads ? "" : workloads.error().message);
-  if (!workloads) return failures_ < 3 ? 2s : 10s;
+  if (workloads) answered_ = Clock::now();
+  if (!workloads && Clock::now() - answered_ < kLongestSilence) return failures_ < 3 ? 2s : 10s;
+  if (!workloads) workloads = Workloads{};
   if (last_ != *workloads) agent_.set_workloads(*workloads);
   last_ = std::move(*workloads);
   return 10s;

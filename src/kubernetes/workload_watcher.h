@@ -7,7 +7,7 @@
 namespace gputend::kubernetes {
 
 // Tells the agent who holds which GPU. The kubelet has no watch, so it is asked now and then, and whenever a
-// verdict changes. While it does not answer, its last answer stands.
+// verdict changes. Its last answer outlasts a restart of the kubelet, and no long silence.
 class WorkloadWatcher {
  public:
   WorkloadWatcher(AgentApi& agent, Path pod_resources_socket);
@@ -20,6 +20,7 @@ class WorkloadWatcher {
   std::optional<Workloads> last_;
   int failures_ = 0;
   Instant next_call_;
+  Instant answered_;
   Worker worker_;
   AgentApi::Subscription subscription_;
 };

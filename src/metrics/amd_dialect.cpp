@@ -27,12 +27,15 @@ constexpr std::array kOptionalLabels = {"gpu_uuid",       "card_series",   "card
 
 bool among(const auto& names, std::string_view name) { return std::ranges::find(names, name) != names.end(); }
 
+bool is_custom(std::string_view name) {
+  return !among(kFixedLabels, name) && (name == "cluster_name" || !among(kOptionalLabels, name));
+}
+
 Labels of_node(const MetricsSettings& settings) {
   Labels labels;
   labels.add("hostname", settings.host_name);
   for (const auto& [name, value] : settings.amd.custom_labels) {
-    if (!among(kFixedLabels, name) && (name == "cluster_name" || !among(kOptionalLabels, name)))
-      labels.add(name, value);
+    if (is_custom(name)) labels.add(name, value);
   }
   return labels;
 }
@@ -109,6 +112,9 @@ std::vector<std::string> beyond_us(const AmdExporterSettings& settings) {
     if (name != kCount && std::ranges::count(amd::fields(), name, &amd::Field::name) == 0)
       names.push_back(upper(name));
   }
+  for (const auto& [name, value] : settings.custom_labels) {
+    if (!is_custom(name)) names.push_back("the custom label " + upper(name));
+  }
   for (const auto& name : settings.labels) {
     if (!among(kFixedLabels, name) && !among(kOptionalLabels, name))
       names.push_back("the label " + upper(name));
@@ -119,11 +125,8 @@ std::vector<std::string> beyond_us(const AmdExporterSettings& settings) {
 Table describe_amd() {
   Table rows = {{"Metric", "Meaning"}, {fmt::format("`{}`", kCount), kCountHelp}};
   for (const auto& field : amd::fields()) {
-    const auto of_block = contains(field.help, "one block");
-    if (of_block && !field.name.ends_with("_umc")) continue;
-    rows.push_back(
-        {fmt::format("`{}`", of_block ? field.name.substr(0, field.name.size() - 3) + "<block>" : field.name),
-         field.help});
+    const auto name = fmt::format("`{}`", field.family.empty() ? field.name : field.family);
+    if (rows.back().front() != name) rows.push_back({name, field.help});
   }
   return rows;
 }

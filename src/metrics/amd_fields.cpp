@@ -24,7 +24,7 @@ Field scaled(const char* name, Reading reading, double factor = 1, std::string_v
                        [=](const GpuState&, const Sample& sample, const Emit& emit) {
                          emit(times(sample.readings[reading], factor), {});
                        });
-  field.is_activity = unit == "%";
+  field.is_activity = reading == kUtilization || reading == kMemoryUtilization;
   return field;
 }
 
@@ -78,9 +78,11 @@ void add_ecc_fields(std::vector<Field>& all) {
     };
     all.push_back(
         of_card(fmt::format("gpu_ecc_{}_total", kind), "ECC errors of this kind in all blocks.", count({})));
-    for (const auto block : values_of<EccBlock>())
+    for (const auto block : values_of<EccBlock>()) {
       all.push_back(of_card(fmt::format("gpu_ecc_{}_{}", kind, name_of(block)),
                             "ECC errors of this kind in one block.", count(block)));
+      all.back().family = fmt::format("gpu_ecc_{}_<block>", kind);
+    }
   }
 }
 

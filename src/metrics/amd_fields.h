@@ -21,6 +21,7 @@ struct Field {
   std::string help;
   std::function<void(const Subject&, const Emit&)> collect;
   bool is_activity = false;
+  std::string family;  // one row of the reference stands for all that share it
 };
 
 const std::vector<Field>& fields();

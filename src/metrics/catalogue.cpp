@@ -137,13 +137,14 @@ void add_health_metrics(std::vector<Metric>& all) {
 }
 
 Metric of_workload(const std::string& name, std::string help,
-                   std::optional<double> (*value_of)(const Workload&, const Usage&)) {
+                   std::optional<double> (*value_of)(const Workload&, const Usage*)) {
   return of_gpu(name, std::move(help), {"namespace", "pod", "container", "job_id", "user", "queue"},
                 [value_of](const GpuState& gpu, const Emit& emit) {
                   std::set<std::string> seen;
                   for (const auto& who : gpu.workloads) {
                     if (!seen.insert(who.key()).second) continue;
-                    if (const auto value = value_of(who, gpu.usage.at(who.key())))
+                    const auto usage = gpu.usage.find(who.key());
+                    if (const auto value = value_of(who, usage != gpu.usage.end() ? &usage->second : nullptr))
                       emit(*value,
                            {who.pod_namespace, who.pod, who.container, who.job_id, who.user, who.queue});
                   }
@@ -168,16 +169,19 @@ Metric of_process(const std::string& name, std::string help,
 void add_user_metrics(std::vector<Metric>& all) {
   using Value = std::optional<double>;
   all.push_back(of_workload("workload", "1 for each container or job that holds the GPU.",
-                            [](const Workload&, const Usage&) { return Value(1); }));
+                            [](const Workload&, const Usage*) { return Value(1); }));
   all.push_back(of_workload("workload_held_seconds_total",
                             "GPU-seconds that it has held. Sharers and partitions each get their part.",
-                            [](const Workload&, const Usage& usage) { return Value(usage.held); }));
-  all.push_back(of_workload("workload_busy_seconds_total", "Those of them in which the GPU was running work.",
-                            [](const Workload&, const Usage& usage) { return usage.busy; }));
+                            [](const Workload&, const Usage* usage) {
+                              return usage != nullptr ? Value(usage->held) : std::nullopt;
+                            }));
+  all.push_back(of_workload(
+      "workload_busy_seconds_total", "Those of them in which the GPU was running work.",
+      [](const Workload&, const Usage* usage) { return usage != nullptr ? usage->busy : std::nullopt; }));
   all.push_back(of_workload(
       "workload_numa_aligned",
       "1 if the container runs only on CPUs of its GPUs' NUMA nodes; `gputend doctor` says why not.",
-      [](const Workload& workload, const Usage&) { return Value(workload.aligned()); }));
+      [](const Workload& workload, const Usage*) { return Value(workload.aligned()); }));
   all.push_back(
       of_gpu("held_idle_seconds",
              "For how long the GPU has been held and at most 1 % busy. Absent while nobody holds it.", {},
@@ -195,9 +199,13 @@ void add_partition_metrics(std::vector<Metric>& all) {
   using enum Reading;
   for (const auto id : {kMemoryUsed, kMemoryFree, kEngineActive, kSmActive, kTensorActive, kDramActive}) {
     const auto& reading = kReadings.at(static_cast<std::size_t>(id));
-    all.push_back(of_gpu("mig_" + text(reading.key), text(reading.help) + " For each MIG device.",
+    all.push_back(of_gpu("mig_" + text(reading.key),
+                         text(reading.help) + " For each GPU instance, under its first MIG device.",
                          {"mig", "profile"}, [id](const GpuState& gpu, const Emit& emit) {
+                           std::set<int> instances;
                            for (const auto& partition : gpu.identity.partitions) {
+                             if (partition.gpu_instance && !instances.insert(*partition.gpu_instance).second)
+                               continue;
                              const auto* const own =
                                  gpu.sample ? gpu.sample->of_partition(partition.id) : nullptr;
                              if (own != nullptr && (*own)[id])

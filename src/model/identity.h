@@ -32,8 +32,10 @@ struct Partition {
   std::vector<HostFile> device_nodes;
   std::string profile;  // MIG's, such as 1g.10gb
   std::optional<int> gpu_instance;
-  std::vector<int> engines;  // MIG's, in the order of kMigEngines
-  std::optional<int> simds;  // AMD's
+  std::optional<int> first_slice;  // where that instance lies in the card's memory
+  std::optional<double> share;     // of the card's compute slices
+  std::vector<int> engines;        // MIG's, in the order of kMigEngines
+  std::optional<int> simds;        // AMD's
 
   bool operator==(const Partition&) const = default;
 };

@@ -57,7 +57,7 @@ def test_a_mixed_node_has_the_labels_of_both_vendors_labellers_and_counts_by_mod
     agent.run("inject", "--gpu", nvidia.uuids[2], "--lost")
     amd.repartition(1, 8, "cpx_nps4")
     until(lambda: labelled(cluster, "amd.com/gpu.").items() >= {"cu-count.304": "1", "cu-count.38": "8"}.items())
-    assert not {"cu-count", "compute-memory-partition"} & labelled(cluster, "amd.com/gpu.").keys()
+    until(lambda: not {"cu-count", "compute-memory-partition"} & labelled(cluster, "amd.com/gpu.").keys())
     assert (labelled(cluster, "nvidia.com/"), "node" in agent.problems()) == (described, False)
 
 

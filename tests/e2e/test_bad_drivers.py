@@ -55,12 +55,17 @@ def test_a_gpu_that_hangs_from_the_start_does_not_hide_the_others(host, serve):
 
 
 def test_a_blocked_sysfs_file_makes_one_amd_gpu_stale_then_unhealthy(host, serve):
-    amd = Amd(host)
-    agent = serve(health=QUICK).ready()
+    """ROCm/device-metrics-exporter 565."""
+    amd = Amd(host, 16)
+    agent = serve(health=QUICK).ready(16)
     release = amd.hang(3)
-    settles(lambda: (agent.healths(), agent.fresh()), (all_healthy_but(3), OTHERS))
+    others = {str(index) for index in range(16) if index != 3}
+    settles(
+        lambda: (agent.healths(), set(agent.series("gpu_junction_temperature", "gpu_id"))),
+        (all_healthy_but(3, count=16), others),
+    )
     release()
-    settles(agent.healths, all_healthy_but())
+    settles(agent.healths, all_healthy_but(count=16))
 
 
 def test_without_an_agent_a_hang_ends_in_cannot_tell(host):

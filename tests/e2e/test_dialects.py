@@ -125,6 +125,7 @@ def test_a_counters_file_reads_the_same_however_it_was_saved(scratch, content):
             {},
             '/dev/stdin:5: the type of DCGM_FI_DEV_GPU_TEMP must be gauge, counter or label, not "gage"',
         ),
+        (["-k=true", "-d=x"], {}, "--devices must be f, g, i"),
         (["-f", "/dev/null"], {}, "it has no line such as"),
         (["-r", "host:5555"], {}, "--remote-hostengine-info must be left out"),
         (["-d", "i:0-3"], {}, "--devices must be f, g, i"),
@@ -134,6 +135,17 @@ def test_a_counters_file_reads_the_same_however_it_was_saved(scratch, content):
 def test_a_setting_that_is_wrong_or_unsupported_is_refused_by_name(options, environment, cause):
     text = COUNTERS + "DCGM_FI_DEV_GPU_TEMP, gage, help\n"
     assert cause in gputend("metrics", "--simulate", "hgx-h100", *options, input=text, env=environment, expect=2).stderr
+
+
+def test_a_misspelt_first_field_is_no_title():
+    error = gputend("metrics", "--simulate", "hgx-h100", "-f", "/dev/stdin", input="DGCM_X, gauge, x", expect=2).stderr
+    assert '1: "DGCM_X" is not the name of a field' in error
+
+
+def test_the_exporters_stock_file_may_be_absent_and_its_variables_concern_no_other_command():
+    stock = {"DCGM_EXPORTER_COLLECTORS": "/etc/dcgm-exporter/dcp-metrics-included.csv"}
+    assert "DCGM_FI_DEV_GPU_TEMP{" in gputend("metrics", "--simulate", "hgx-h100", env=stock).stdout
+    gputend("check", "--simulate", "hgx-h100", env={"DCGM_REMOTE_HOSTENGINE_INFO": "host:5555"})
 
 
 def test_each_dialect_can_be_turned_off(host, scratch):
@@ -195,7 +207,7 @@ def test_prometheus_answers_the_queries_of_nvidias_dashboard(captures, host, ser
     assert len(queries) == 8
     with prometheus(scratch, target(serve())) as query:
         for expression in queries:
-            until(lambda expression=expression: query(f'label_replace({expression}, "any", "x", "", "")', "any"))
+            until(lambda expression=expression: query(expression))
 
 
 def test_an_instinct_is_shown_as_amds_exporter_shows_it(host):
@@ -281,8 +293,12 @@ def test_the_share_of_the_queries_in_amds_dashboards_that_we_answer(captures, ho
 
         with prometheus(scratch, jobs) as query:
             until(lambda: query('delta(amd_gpu_health{pod="train"}[1m])', "gpu_id"))
-            unanswered = {
-                text for text in queries if not query(f'label_replace({runnable(text)}, "any", "x", "", "")', "any")
-            }
-    assert {text for text in unanswered if "gpu_prof_" not in text} == set()
+            unanswered = set(queries)
+
+            def answers_all_but_the_profilers():
+                unanswered.difference_update([text for text in unanswered if query(runnable(text))])
+                assert {text for text in unanswered if "gpu_prof_" not in text} == set()
+                return True
+
+            until(answers_all_but_the_profilers)
     assert (len(queries), len(unanswered)) == (245, 24)

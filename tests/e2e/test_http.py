@@ -10,6 +10,7 @@ import socket
 import ssl
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPSConnection
+from pathlib import Path
 
 import pytest
 
@@ -141,6 +142,7 @@ def test_a_crowd_from_one_host_displaces_only_itself(serve):
             request = b"GET /metrics HTTP/1.1\r\n\r\n" * 200 if number % 50 == 0 else b"GET /met"
             stack.enter_context(connect(agent, source_address=CROWD)).send(request)
         assert status(agent) == 200
+        assert len(list(Path(f"/proc/{agent.process.pid}/fd").iterdir())) < 170
         assert ask(scraper).status == 200
 
 

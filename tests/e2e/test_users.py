@@ -9,6 +9,7 @@ import struct
 import subprocess
 import termios
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -52,11 +53,11 @@ def test_a_pod_is_charged_for_the_right_card_whoever_gave_it(host, kubelet, moni
     kubelet.hold("a", "not-a-gpu", "c", "rdma/ib", ["5"])
     agent = monitor()
     settles(lambda: holders(agent), {0: ["amd-dra"], 1: ["uuid"], 2: ["index"], 3: ["gke"], 4: ["dra"], 5: ["cdi"]})
-    assert agent.series("gpu_used_vram", "pod") == {"amd-dra": 2048}
+    settles(lambda: agent.series("gpu_used_vram", "pod"), {"amd-dra": 2048})
 
 
 def test_pods_that_share_a_gpu_are_both_shown_and_nothing_is_counted_twice(host, kubelet, monitor):
-    """NVIDIA/dcgm-exporter 307 and 730."""
+    """NVIDIA/dcgm-exporter 307."""
     nvidia = Nvidia(host, ["h100"] * 2)
     nvidia.set(1, utilization="0 0")
     kubelet.hold("a", "one", "c", NVIDIA, [f"{nvidia.uuids[0]}::{replica}" for replica in (0, 1, 1)])
@@ -64,19 +65,34 @@ def test_pods_that_share_a_gpu_are_both_shown_and_nothing_is_counted_twice(host,
     kubelet.hold("a", "alone", "c", NVIDIA, [nvidia.uuids[1]])
     agent = monitor()
     settles(lambda: agent.series("DCGM_FI_DEV_GPU_UTIL", "pod"), {"one": 35, "two": 35, "alone": 0})
-    until(lambda: agent.series("gputend_gpu_held_idle_seconds")["1"] > 0.5)
-    text = agent.request("GET", "/metrics")[1]
+    until(lambda: agent.series("gputend_gpu_held_idle_seconds").get("1", 0) > 0.5)
     for name in ("DCGM_FI_DEV_POWER_USAGE", "DCGM_FI_DEV_FB_USED"):
-        assert [labels.get("pod") for labels, _ in parse_metrics(text, name)] == [None, "alone"]
+        settles(lambda name=name: list(agent.series(name, "pod")), [None, "alone"])
+    text = agent.request("GET", "/metrics")[1]
     series = [line.rpartition(" ")[0] for line in text.splitlines() if not line.startswith("#")]
     assert len(series) == len(set(series))
-    held, busy = (
-        {labels["pod"]: value for labels, value in parse_metrics(text, f"gputend_gpu_workload_{kind}_seconds_total")}
-        for kind in ("held", "busy")
-    )
-    assert held["one"] == held["two"] == pytest.approx(held["alone"] / 2)
-    assert (busy["one"], busy["alone"]) == (pytest.approx(0.35 * held["one"]), 0)
-    assert agent.series("gputend_gpu_held_idle_seconds")["0"] == 0
+
+    def accounts():
+        scrape = agent.request("GET", "/metrics")[1]
+        return {
+            (kind, labels["pod"]): value
+            for kind in ("held", "busy")
+            for labels, value in parse_metrics(scrape, f"gputend_gpu_workload_{kind}_seconds_total")
+        }
+
+    def charged_rightly():
+        """Between two scrapes in which no sample was late."""
+        before = accounts()
+        after = until(lambda: (now := accounts()) != before and now)
+        assert len(before) == len(after) == 6
+        whole = after["held", "alone"] - before["held", "alone"]
+        shares = {key: (after[key] - before[key]) / whole for key in after}
+        expected = {("held", "alone"): 1, ("busy", "alone"): 0}
+        expected |= {(kind, pod): share for pod in ("one", "two") for kind, share in (("held", 0.5), ("busy", 0.175))}
+        return shares == pytest.approx(expected)
+
+    until(charged_rightly)
+    settles(lambda: agent.series("gputend_gpu_held_idle_seconds").get("0"), 0)
 
 
 def test_each_process_has_its_memory_and_utilisation(host, serve):
@@ -124,7 +140,7 @@ def test_names_stay_text_in_the_metrics_and_the_terminal(host, kubelet, monitor,
     job = {"job_name": "g", "scrape_interval": "1s", "static_configs": [{"targets": [f"127.0.0.1:{agent.port}"]}]}
     with prometheus(scratch, [job]) as query:
         settles(lambda: query("DCGM_FI_DEV_GPU_TEMP{pod!=''}", "pod"), {AS_SHOWN: "40"})
-        assert query("gputend_gpu_process_memory_bytes", "name") == {AS_SHOWN: "1"}
+        settles(lambda: query("gputend_gpu_process_memory_bytes", "name"), {AS_SHOWN: "1"})
     with terminal(agent, "status", "--watch") as read:
         until(lambda: read().count(AS_SHOWN) >= 2)
         assert "\x1b[2J" not in read()
@@ -143,16 +159,64 @@ def test_watch_follows_faults_events_and_the_agents_absence(host, serve):
         until(lambda: "RECENTLY" in read().rpartition("UNREACHABLE")[2])
 
 
-def test_status_respects_no_color_narrow_windows_and_pipes(host, serve):
+def test_status_respects_no_color_and_narrow_windows(host, serve):
     Nvidia(host)
     agent = serve().ready()
     with terminal(agent, "status", columns=50, NO_COLOR="1") as read:
         text = until(lambda: read().count("healthy") == 9 and read())
     assert "\x1b" not in text and max(map(len, text.splitlines())) <= 50 and "TEMP" in text
-    for options in ([], ["--json"]):
-        command = [GPUTEND, "status", "--watch", *options, "--simulate", "hgx-h100"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            lines = [process.stdout.readline() for _ in range(2 if options else 20)]
-            process.kill()
-        assert "\x1b" not in "".join(lines)
-        assert len(json.loads(lines[1])["gpus"]) == 8 if options else "".join(lines).count("SIMULATED") == 2
+
+
+def piped_watch(count, *options):
+    command = [GPUTEND, "status", "--watch", *options, "--simulate", "hgx-h100"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        lines = [process.stdout.readline() for _ in range(count)]
+        process.kill()
+    return lines
+
+
+def test_watch_writes_plain_frames_or_lines_of_json_into_a_pipe():
+    text = "".join(piped_watch(20))
+    assert "\x1b" not in text and text.count("SIMULATED") == 2
+    assert [len(json.loads(line)["gpus"]) for line in piped_watch(2, "--json")] == [8, 8]
+
+
+def test_in_a_short_window_watch_keeps_room_for_processes_and_events(host, serve):
+    nvidia = Nvidia(host)
+    nvidia.set(0, compute_processes=" ".join(f"{pid} {pid * GIB}" for pid in range(1, 80)))
+    nvidia.log_xid(1, 31)
+    with terminal(serve().ready(), "status", "--watch") as read:
+        frame = until(lambda: re.search(r"\x1b\[H([^J]*xid[^J]*)\x1b\[J", read()))[1]
+    assert frame.count("\n") < 50 and "79.0 GiB" in frame and re.search(r"… \d+ more", frame)
+
+
+def test_a_claimed_mig_device_is_found_by_its_placement_and_charged_its_share_of_the_card(host, kubelet, monitor):
+    nvidia = Nvidia(host, ["h100"] * 2)
+    nvidia.partition(0, 3, 1)
+    kubelet.claim("a", "large", "c", "gpu.nvidia.com", f"gpu-{nvidia.minors[0]}-mig-9-0-4")
+    kubelet.claim("a", "small", "c", "gpu.nvidia.com", f"gpu-{nvidia.minors[0]}-mig-1g10gb-19-3")
+    kubelet.hold("a", "whole", "c", NVIDIA, nvidia.uuids[1:])
+    agent = monitor()
+    settles(lambda: agent.series("DCGM_FI_DEV_FB_FREE", "pod"), {"large": 40192, "small": 9984, "whole": 79984})
+    before = agent.series("gputend_gpu_workload_held_seconds_total", "pod")
+    after = until(lambda: (now := agent.series("gputend_gpu_workload_held_seconds_total", "pod")) != before and now)
+    rises = [after[pod] - before[pod] for pod in ("large", "small", "whole")]
+    assert [7 * rise / rises[2] for rise in rises] == pytest.approx([3, 1, 7])
+
+
+@pytest.mark.release_build
+def test_memory_stays_flat_while_processes_come_and_go_under_scrapes(host, serve):
+    """NVIDIA/dcgm-exporter 609 and 702."""
+    nvidia = Nvidia(host, ["h100"])
+    agent = serve(interval="50ms")
+
+    def kibibytes_after(rounds):
+        for turn in rounds:
+            pids = range(500 * turn + 1, 500 * turn + 501)
+            nvidia.set(0, compute_processes=" ".join(f"{pid} 1" for pid in pids))
+            until(lambda pids=pids: f'pid="{pids[0]}"' in agent.request("GET", "/metrics")[1])
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{agent.process.pid}/status").read_text())[1])
+
+    warm = kibibytes_after(range(20))
+    # Had the 40,000 later processes each left their series behind, that would be some 10 MiB.
+    assert kibibytes_after(range(20, 100)) - warm < 2048

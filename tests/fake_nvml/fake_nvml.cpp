@@ -262,6 +262,16 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t d, nvmlDeviceAttributes_t* 
           &a->multiprocessorCount, &a->sharedCopyEngineCount);
 }
 
+// The MIG device in slot N is the GPU instance N + 1.
+nvmlReturn_t nvmlDeviceGetGpuInstanceById(nvmlDevice_t d, unsigned id, nvmlGpuInstance_t* instance) {
+  return nvmlDeviceGetMigDeviceHandleByIndex(d, id - 1, reinterpret_cast<nvmlDevice_t*>(instance));
+}
+
+nvmlReturn_t nvmlGpuInstanceGetInfo(nvmlGpuInstance_t instance, nvmlGpuInstanceInfo_t* info) {
+  return answer(__func__, prefix(reinterpret_cast<nvmlDevice_t>(instance)), "placement",
+                &info->placement.start);
+}
+
 nvmlReturn_t nvmlSystemGetCudaDriverVersion(int* n) { return answer(__func__, "driver.", "cuda_version", n); }
 nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t d, int* major, int* minor) {
   NUMBERS("capability", major, minor);

@@ -36,7 +36,7 @@ class Amd:
 
     def __init__(self, host, count=8, partitions=1, xcp="amdgpu_xcp_{}"):
         self.host = host
-        self.addresses = [f"0000:{0x05 + 0x20 * index:02x}:00.0" for index in range(count)]
+        self.addresses = [f"{index // 8:04x}:{0x05 + 0x20 * (index % 8):02x}:00.0" for index in range(count)]
         self.cards = [1 + 8 * ((index + 3) % count) for index in range(count)]
         self.minors = [127 + card for card in self.cards]
         self.devices = [host.root / "sys/bus/pci/devices" / address for address in self.addresses]
@@ -92,8 +92,8 @@ class Amd:
                     simd_per_cu=4,
                     gfx_target_version=90402,
                     device_id=0x74A1,
-                    location_id=(0x05 + 0x20 * index << 8) + part,
-                    domain=0,
+                    location_id=(0x05 + 0x20 * (index % 8) << 8) + part,
+                    domain=index // 8,
                     drm_render_minor=minor,
                     hive_id=77,
                     unique_id=0xE3AA140F9A5F9E31 + index,

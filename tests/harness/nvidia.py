@@ -170,6 +170,7 @@ class Nvidia:
                 "attributes": f"{count} {count} {mebibytes} {16 * count} {count}",
                 "memory": f"{mebibytes * MIB} 0 0",
             }
+            device["placement"] = sum(slices[:slot])
             gpu |= {f"mig{slot}.{key}": value for key, value in device.items()}
             for name, minor in {"access": 100 * index + 2 * slot, "ci0/access": 100 * index + 2 * slot + 1}.items():
                 write(capabilities / f"gi{slot + 1}" / name, f"DeviceFileMinor: {minor}\nDeviceFileMode: 292")

@@ -71,7 +71,7 @@ constexpr auto kRows = std::to_array<Row>({
     {kGfxVoltage,     2, 1, {106,   0,   0,   0,   0,   0}, -1},
     {kThrottleStatus, 8, 1, {112,   0,   0,   0,   0,   0}, -1},
     {kReplays,        8, 1, {  0,  88, 152, 104, 112, 112}, 25},
-{kRecoveries,     8, 1, {  0,  80, 144,  96, 104, 104}, 24},
+    {kRecoveries,     8, 1, {  0,  80, 144,  96, 104, 104}, 24},
     {kRollovers,      8, 1, {  0,  96, 160, 112, 120, 120}, 26},
     {kNaksSent,       4, 1, {  0,   0, 168, 120, 128, 128}, 27},
     {kNaksReceived,   4, 1, {  0,   0, 172, 124, 132, 132}, 28},

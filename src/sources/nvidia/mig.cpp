@@ -47,7 +47,17 @@ std::vector<Handle> mig_handles(const Api& api, GpuCalls& gpu) {
   return handles;
 }
 
-void describe(const Attributes& is, Partition& partition) {
+std::optional<int> first_slice(const Api& api, GpuCalls& gpu, int gpu_instance) {
+  const auto handle = gpu.get<GpuInstance>(api.DeviceGetGpuInstanceById, static_cast<unsigned>(gpu_instance));
+  GpuInstanceInfo info{};
+  return handle && api.GpuInstanceGetInfo(*handle, &info) == kSuccess
+             ? std::optional<int>(info.placement.start)
+             : std::nullopt;
+}
+
+// A card has as many compute slices as it can have MIG devices.
+void describe(const Attributes& is, unsigned card_slices, Partition& partition) {
+  if (card_slices > 0) partition.share = static_cast<double>(is.computeInstanceSliceCount) / card_slices;
   partition.compute_units = is.multiprocessorCount;
   for (const auto count : {is.sharedCopyEngineCount, is.sharedDecoderCount, is.sharedEncoderCount,
                            is.sharedJpegCount, is.sharedOfaCount})
@@ -60,6 +70,7 @@ std::vector<Partition> read_mig_devices(const Library& library, GpuCalls& gpu, c
                                         const Path& host_root) {
   const auto& api = library.api;
   std::vector<Partition> partitions;
+  const auto card_slices = gpu.get(api.DeviceGetMaxMigDeviceCount).value_or(0);
   for (auto* const handle : mig_handles(api, gpu)) {
     GpuCalls mig(handle);
     const auto attributes = mig.get<Attributes>(api.DeviceGetAttributes_v2);
@@ -68,7 +79,8 @@ std::vector<Partition> read_mig_devices(const Library& library, GpuCalls& gpu, c
         .profile = profile_of(mig.text(api.DeviceGetName), attributes, parent.memory_total_bytes),
         .gpu_instance = mig.get(api.DeviceGetGpuInstanceId)};
     if (partition.id.empty()) continue;  // It has just been destroyed.
-    if (attributes) describe(*attributes, partition);
+    if (attributes) describe(*attributes, card_slices, partition);
+    if (partition.gpu_instance) partition.first_slice = first_slice(api, gpu, *partition.gpu_instance);
     if (const auto memory = mig.get<Memory>(api.DeviceGetMemoryInfo)) partition.memory_bytes = memory->total;
     const auto compute_instance = mig.get(api.DeviceGetComputeInstanceId);
     if (parent.minor && partition.gpu_instance && compute_instance) {

@@ -52,7 +52,7 @@ void NvidiaDevice::read_activity(nvml::GpuCalls& gpu) {
 }
 
 // What only the Node's labels need.
-void NvidiaDevice::describe(nvml::GpuCalls& gpu, Identity& identity) const {
+void NvidiaDevice::describe(nvml::GpuCalls& gpu, Identity& identity) {
   if (int major = 0, minor = 0; gpu.call(api_.DeviceGetCudaComputeCapability, &major, &minor) == kSuccess)
     identity.compute_capability = (10 * major) + minor;
   if (const auto kind = sysfs().text("class"); !kind.empty()) identity.is_vga = kind.starts_with("0x0300");
@@ -64,8 +64,9 @@ void NvidiaDevice::describe(nvml::GpuCalls& gpu, Identity& identity) const {
   if (fabric && fabric->clusterUuid != decltype(fabric->clusterUuid){}) {
     auto cluster = fmt::format("{:02x}", fmt::join(fabric->clusterUuid, ""));
     for (const std::size_t dash : {20U, 16U, 12U, 8U}) cluster.insert(dash, "-");
-    identity.clique = fmt::format("{}.{}", cluster, fabric->cliqueId);
+    clique_ = fmt::format("{}.{}", cluster, fabric->cliqueId);
   }
+  identity.clique = clique_;
 }
 
 Identity NvidiaDevice::identify() {

@@ -24,7 +24,7 @@ class NvidiaDevice final : public Device {
 
   void read_thoroughly(nvml::GpuCalls& gpu);
   void read_activity(nvml::GpuCalls& gpu);
-  void describe(nvml::GpuCalls& gpu, Identity& identity) const;
+  void describe(nvml::GpuCalls& gpu, Identity& identity);
   void trace_links(nvml::GpuCalls& gpu, Identity& identity);
   Directory sysfs() const;
   Unread unread(nvml::Status status, bool lost);
@@ -43,6 +43,7 @@ class NvidiaDevice final : public Device {
   nvml::Profiler profiler_{api_};
   nvml::MigSampler mig_{api_};
   Instant links_counted_;
+  std::string clique_;              // when the fabric was last ready
   bool mig_enabled_ = false;        // when the driver last said
   std::map<int, FarEnd> far_ends_;  // by link
 };

@@ -95,6 +95,7 @@ using Status = unsigned;  // like every enum of NVML's
 using Wide = unsigned long long;
 using Handle = struct OpaqueDevice*;
 using EventSet = struct OpaqueEventSet*;
+using GpuInstance = struct OpaqueGpuInstance*;
 using GpmSample = struct OpaqueGpmSample*;
 
 template <class Struct>
@@ -160,6 +161,16 @@ struct Attributes {
       sharedJpegCount, sharedOfaCount;
   unsigned gpuInstanceSliceCount, computeInstanceSliceCount;
   Wide memorySizeMB;
+};
+
+struct Placement {
+  unsigned start, size;
+};
+
+struct GpuInstanceInfo {
+  Handle device;
+  unsigned id, profileId;
+  Placement placement;
 };
 
 struct ProcessSample {
@@ -258,6 +269,8 @@ struct EventData {
   X(DeviceGetMigDeviceHandleByIndex, (Handle, unsigned, Handle*)) \
   X(DeviceGetAttributes_v2, (Handle, Attributes*)) \
   X(DeviceGetGpuInstanceId, (Handle, unsigned*)) \
+  X(DeviceGetGpuInstanceById, (Handle, unsigned, GpuInstance*)) \
+  X(GpuInstanceGetInfo, (GpuInstance, GpuInstanceInfo*)) \
   X(DeviceGetComputeInstanceId, (Handle, unsigned*)) \
   X(SystemGetCudaDriverVersion, (int*)) \
   X(DeviceGetCudaComputeCapability, (Handle, int*, int*)) \

@@ -169,6 +169,7 @@ class SimulatedDevice final : public Device {
           .memory_bytes = (machine_.memory_gib << 30U) / (machine_.partitions == 1 ? 1 : 8),
           .profile = nvidia ? "1g.5gb" : "",
           .gpu_instance = nvidia ? std::optional(7 + part) : std::nullopt,
+          .share = 1.0 / machine_.partitions,
       });
     }
     if (machine_.partitions > 1) identity.partition_mode = nvidia ? "mig" : "cpx_nps4";
