@@ -204,6 +204,18 @@ void Agent::set_workloads(Workloads workloads) {
   publish();
 }
 
+void Agent::set_jobs(Workloads jobs) {
+  const std::scoped_lock lock(mutex_);
+  node_.set_jobs(std::move(jobs));
+  publish();
+}
+
+void Agent::set_ledger(Ledger ledger) {
+  const std::scoped_lock lock(mutex_);
+  node_.set_ledger(std::move(ledger));
+  publish();
+}
+
 void Agent::mark_acted_on(const std::string& owner, const Fault& fault) {
   const std::scoped_lock lock(mutex_);
   node_.mark_acted_on(owner, fault, wall_now());

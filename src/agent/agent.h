@@ -40,6 +40,8 @@ class Agent final : public AgentApi {
   Subscription on_change(std::function<void()> wake) override;
   Result<std::optional<int>> change(const Change& change) override;
   void set_workloads(Workloads workloads) override;
+  void set_jobs(Workloads jobs) override;
+  void set_ledger(Ledger ledger) override;
   void mark_acted_on(const std::string& owner, const Fault& fault) override;
   void count_action(const std::string& action, const std::string& outcome) override;
   void report_problem(const std::string& part, const std::string& message) override;

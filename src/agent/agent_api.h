@@ -26,7 +26,11 @@ class AgentApi {
   // a detach the driver has been let go of; a reader that does not end within seconds is an error.
   virtual Result<std::optional<int>> change(const Change& change) = 0;
 
+  // A GPU's workloads are its pods, the jobs that others have given it to, and the ledger's grants.
   virtual void set_workloads(Workloads workloads) = 0;
+  virtual void set_jobs(Workloads jobs) = 0;
+  // By its return the ledger is stored and in the snapshot.
+  virtual void set_ledger(Ledger ledger) = 0;
 
   // `owner` is a GPU's id, or a vendor's name for a fault of the node.
   virtual void mark_acted_on(const std::string& owner, const Fault& fault) = 0;

@@ -36,7 +36,7 @@ bool is_detached(const std::map<Key, HealthRecord>& records, const Key& key) {
 void note_holders(HealthRecord& health, const std::set<Workload>& workloads, WallTime now) {
   for (auto& fault : health.faults) {
     if (now - fault.since > kTimeToLearnHolders) continue;
-    for (const auto& workload : workloads) fault.held_by.insert(workload.pod_name());
+    for (const auto& workload : workloads) fault.held_by.insert(workload.holder());
   }
 }
 
@@ -53,8 +53,10 @@ Node::Node(NodeSettings settings, const std::vector<Vendor>& vendors, StoredStat
     first_in_this_boot_ = true;
     record_.boot_id = settings_.boot_id;
     record_.drivers.clear();
+    record_.ledger = {};
     for (auto& [id, health] : record_.health) note_reboot(health);
   }
+  published_ledger_ = std::make_shared<Ledger>(record_.ledger);
 }
 
 void Node::configure(Duration interval, const HealthPolicy& policy, Instant now) {
@@ -160,7 +162,8 @@ Snapshot Node::judge(Now now) {
   Snapshot snapshot{.origin = settings_.origin,
                     .enforcing = settings_.policy.mode == HealthMode::kEnforce,
                     .taken = now.steady,
-                    .journal = published_journal_};
+                    .journal = published_journal_,
+                    .ledger = published_ledger_};
   std::erase_if(record_.command_boots, [&](const auto& entry) { return now.wall - entry.second > 24h; });
   snapshot.earlier_boots_with_command =
       static_cast<int>(record_.command_boots.size() - record_.command_boots.count(record_.boot_id));
@@ -245,7 +248,7 @@ std::optional<GpuState> Node::judge_gpu(const Slot& slot, std::span<const Peer> 
 
   auto& runtime = runtime_[identity.pci];
   gputend::judge(health, runtime.trends, observation, settings_.policy, now);
-  const auto& workloads = workloads_[slot.index];
+  const auto workloads = workloads_of(slot);
   note_holders(health, workloads, now.wall);
   note_holders(record_.drivers[identity.vendor], workloads, now.wall);
 

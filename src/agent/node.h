@@ -32,6 +32,8 @@ class Node {
   void apply(const Event& event, Now now);
   void configure(Duration interval, const HealthPolicy& policy, Instant now);
   void set_workloads(Workloads workloads) { workloads_ = std::move(workloads); }
+  void set_jobs(Workloads jobs) { jobs_ = std::move(jobs); }
+  void set_ledger(Ledger ledger);
   void mark_acted_on(const std::string& owner, const Fault& fault, WallTime now);
 
   // Gives the index of the GPU, if the change is for one.
@@ -67,6 +69,7 @@ class Node {
   void apply_cure(const Event& event);
   void change_gpu(const Slot& slot, const Change& change, Now now);
   void change_record(HealthRecord& health, const Change& change, Now now) const;
+  std::set<Workload> workloads_of(const Slot& slot);
   DriverState judge_driver(Vendor vendor, DriverWatch& driver, Now now);
   std::optional<GpuState> judge_gpu(const Slot& slot, std::span<const Peer> peers, Now now);
 
@@ -79,6 +82,8 @@ class Node {
   EchoFilter echoes_;
   Workloads workloads_;
   Accounts accounts_;
+  Workloads jobs_;
+  std::shared_ptr<const Ledger> published_ledger_;
   bool first_in_this_boot_ = false;
   Instant start_;
   Instant last_judged_;

@@ -1,15 +1,10 @@
 #include "control/questions.h"
 #include "control/summary.h"
 #include "placement/explain.h"
+#include "placement/wish.h"
 
 namespace gputend::questions {
 namespace {
-
-struct Wish {
-  int count = 0;
-  std::optional<std::set<int>> free;
-  std::set<int> include;
-};
 
 Result<std::set<int>> read_gpus(const Snapshot& snapshot, std::string text) {
   std::ranges::replace(text, ' ', ',');
@@ -23,69 +18,6 @@ Result<std::set<int>> read_gpus(const Snapshot& snapshot, std::string text) {
     gpus.merge(*range);
   }
   return gpus;
-}
-
-// A device that is held under another name is not free under this one.
-bool is_held(const Snapshot& snapshot, const Resource& resource, const Offer& offer) {
-  for (const int gpu : offer.gpus()) {
-    for (const auto& workload : snapshot.gpu(gpu)->workloads) {
-      for (const auto& holding : workload.devices) {
-        const auto* const as = snapshot.offering->find(holding.resource);
-        if (as != nullptr && as->find(holding.id) != nullptr
-                ? as == &resource && holding.id == offer.id
-                : std::ranges::any_of(offer.parts, [&](const Part& part) { return workload.holds(part); }))
-          return true;
-      }
-    }
-  }
-  return false;
-}
-
-// People count GPUs, so a request for bundles is in those of one size.
-placement::Request request_for(const Snapshot& snapshot, const Resource& resource, const Wish& wish,
-                               int size) {
-  placement::Request request{.count = wish.count / size};
-  auto wanted = wish.include;
-  for (const auto& offer : resource.offers) {
-    const auto gpus = offer.gpus();
-    if (!snapshot.usable(offer) || std::ssize(gpus) != size) continue;
-    const auto may_have = [&](int gpu) { return wish.free->contains(gpu) || wish.include.contains(gpu); };
-    if (wish.free ? !std::ranges::all_of(gpus, may_have) : is_held(snapshot, resource, offer)) continue;
-    request.free.insert(offer.id);
-    if (std::erase_if(wanted, [&](int gpu) { return gpus.contains(gpu); }) > 0)
-      request.include.insert(offer.id);
-  }
-  return request;
-}
-
-Result<Json> place_in(const Snapshot& snapshot, const Resource& resource, const Wish& wish) {
-  std::set<int, std::greater<>> sizes;
-  for (const auto& offer : resource.offers) sizes.insert(static_cast<int>(offer.gpus().size()));
-  const bool bundles = resource.rule == PoolRule::kBundle;
-  std::string why_not;
-  for (const int size : sizes) {
-    if (wish.count % size != 0) continue;
-    const auto request = request_for(snapshot, resource, wish, size);
-    const auto choice = placement::place(*snapshot.topology, resource, request);
-    if (!choice) {
-      why_not = choice.error().message;
-    } else if (!std::ranges::includes(choice->gpus, wish.include)) {
-      why_not = fmt::format("{} must be included, and cannot all be had as {}",
-                            placement::name_gpus(wish.include), resource.name);
-    } else if (!choice->legal && resource.rule == PoolRule::kRequire) {
-      why_not = fmt::format("no free set of {} keeps {}", wish.count, placement::name_rule(resource));
-    } else {
-      return Json{{"gpus", choice->gpus},
-                  {"reason", placement::explain(*snapshot.topology, resource, request, *choice)},
-                  {"legal", choice->legal},
-                  {"resource", resource.name},
-                  {"devices", choice->devices}};
-    }
-  }
-  if (bundles)
-    return fail("no free bundles of one size make {} under {}",
-                count_of(static_cast<unsigned>(wish.count), "GPU"), placement::name_rule(resource));
-  return fail("{}", why_not);
 }
 
 }  // namespace
@@ -111,20 +43,26 @@ Result<Json> place(const Snapshot& snapshot, const Json& question) {
   GPUTEND_TRY(free);
   const auto include = read_gpus(snapshot, question.value("include", ""));
   GPUTEND_TRY(include);
-  const Wish wish{.count = question.value("count", 0),
-                  .free = question.contains("free") ? std::optional(*free) : std::nullopt,
-                  .include = *include};
+  const auto is_free = [&](const Resource& resource, const Offer& offer) {
+    const auto may_have = [&](int gpu) { return free->contains(gpu) || include->contains(gpu); };
+    return snapshot.usable(offer) &&
+           (question.contains("free") ? std::ranges::all_of(offer.gpus(), may_have)
+                                      : !placement::is_held(snapshot, resource, offer));
+  };
+  const placement::Wish wish{.count = question.value("count", 0), .is_free = is_free, .include = *include};
   if (wish.count < 1) return fail("the count must be 1 or more");
 
-  std::vector<std::string> reasons;
-  std::optional<Json> illegal;
-  for (const auto* resource : *resources) {
-    auto answer = place_in(snapshot, *resource, wish);
-    if (answer && answer->at("legal") == true) return answer;
-    if (answer && !illegal) illegal = *answer;
-    if (!answer) reasons.push_back(answer.error().message);
+  const auto answer = placement::fulfil(*snapshot.topology, *resources, wish);
+  if (answer) {
+    const auto& [resource, request, choice] = *answer;
+    return Json{{"gpus", choice.gpus},
+                {"reason", placement::explain(*snapshot.topology, *resource, request, choice)},
+                {"legal", choice.legal},
+                {"resource", resource->name},
+                {"devices", choice.devices}};
   }
-  if (illegal) return *illegal;
+  std::vector<std::string> reasons;
+  if (!resources->empty()) reasons.push_back(answer.error().message);
   std::set<int> withdrawn;
   for (const auto& gpu : snapshot.gpus) {
     if (!gpu.usable()) withdrawn.insert(gpu.index);

@@ -47,7 +47,7 @@ struct Fault {
   WallTime since;
   double evidence = 0;              // the count or reading behind it
   std::optional<WallTime> expires;  // a passing event is a warning for a while
-  std::set<std::string> held_by;    // the pods that had the GPU when it began, as namespace/name
+  std::set<std::string> held_by;    // who had the GPU when it began, as namespace/pod or job:id
   bool acted_on = false;            // the site's command has been run for it
 
   std::string holders() const { return join(std::vector<std::string>(held_by.begin(), held_by.end()), " "); }

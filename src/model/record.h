@@ -8,6 +8,7 @@
 #include "model/event.h"
 #include "model/fault.h"
 #include "model/identity.h"
+#include "model/ledger.h"
 #include "model/sample.h"
 
 // What outlives the agent.
@@ -63,6 +64,7 @@ struct NodeRecord {
   std::map<Vendor, HealthRecord> drivers;
   std::map<std::string, WallTime>
       command_boots;  // by boot id, those of the last day in which the site's command ran
+  Ledger ledger;
 
   bool operator==(const NodeRecord&) const = default;
 };

@@ -2,6 +2,16 @@
 
 namespace gputend {
 
+std::vector<Process> GpuState::strays() const {
+  if (!workloads.empty() || !sample || !sample->processes) return {};
+  auto processes = *sample->processes;
+  // The kernel cuts names to 15 bytes.
+  std::erase_if(processes, [](const Process& process) {
+    return process.only_draws || process.name == "Xorg" || process.name == "nvidia-persiste";
+  });
+  return processes;
+}
+
 const GpuState* Snapshot::gpu(int index) const {
   const auto found = std::ranges::find(gpus, index, &GpuState::index);
   return found != gpus.end() ? &*found : nullptr;

@@ -9,6 +9,7 @@
 #include "model/event.h"
 #include "model/fault.h"
 #include "model/identity.h"
+#include "model/ledger.h"
 #include "model/offering.h"
 #include "model/sample.h"
 #include "model/topology.h"
@@ -38,6 +39,8 @@ struct GpuState {
 
   // Only a GPU that this agent has seen working is handed out.
   bool usable() const { return answered && health != Health::kUnhealthy; }
+  // The processes that compute on it although nobody holds it: left over, or started without asking.
+  std::vector<Process> strays() const;
 };
 
 struct DriverState {
@@ -66,6 +69,7 @@ struct Snapshot {
   // Each is a new object whenever it has changed.
   std::shared_ptr<const Topology> topology = std::make_shared<Topology>();
   std::shared_ptr<const Offering> offering = std::make_shared<Offering>();
+  std::shared_ptr<const Ledger> ledger = std::make_shared<Ledger>();
 
   const GpuState* gpu(int index) const;
 

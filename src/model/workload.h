@@ -40,6 +40,12 @@ struct Workload {
   }
 
   std::string pod_name() const { return pod_namespace + "/" + pod; }
+  // One word, for Fault::held_by.
+  std::string holder() const {
+    auto word = job_id.empty() ? pod_name() : "job:" + job_id;
+    std::ranges::replace(word, ' ', '_');
+    return word;
+  }
   auto operator<=>(const Workload&) const = default;
 };
 using Workloads = std::map<int, std::set<Workload>>;  // by GPU index

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "model/snapshot.h"
+#include "placement/place.h"
+
+// A request as people make it: in GPUs, and of whichever resource can serve it.
+namespace gputend::placement {
+
+struct Wish {
+  int count = 0;
+  std::function<bool(const Resource&, const Offer&)> is_free;
+  std::set<int> include;
+};
+
+struct Fulfilment {
+  const Resource* resource = nullptr;
+  Request request;
+  Choice choice;
+};
+
+// From the first resource that has a legal set, or else from the first whose rule allows another. The error
+// says why each has none.
+Result<Fulfilment> fulfil(const Topology& topology, std::span<const Resource* const> resources,
+                          const Wish& wish);
+
+// By a pod or a job, under this name or another.
+bool is_held(const Snapshot& snapshot, const Resource& resource, const Offer& offer);
+
+}  // namespace gputend::placement
