@@ -29,6 +29,16 @@ CREATE TABLE acknowledgements (owner TEXT NOT NULL, rule TEXT NOT NULL, subject 
 CREATE TABLE drills (owner TEXT PRIMARY KEY, xid INTEGER, temperature REAL, lost INTEGER NOT NULL, hang INTEGER NOT NULL);
 CREATE TABLE drill_ecc (owner TEXT NOT NULL, block TEXT NOT NULL, errors INTEGER NOT NULL);
 )",
+    R"(
+-- The ledger, for the boot that the node table names. A claim without shares is waiting.
+CREATE TABLE claims (
+  id INTEGER PRIMARY KEY, scheduler TEXT NOT NULL, job_id TEXT NOT NULL, uid INTEGER NOT NULL, user TEXT NOT NULL,
+  queue TEXT NOT NULL, count INTEGER NOT NULL, resource TEXT NOT NULL, owner_pid INTEGER NOT NULL,
+  owner_started INTEGER NOT NULL, mark INTEGER NOT NULL, since INTEGER NOT NULL);
+CREATE TABLE shares (
+  claim INTEGER NOT NULL, gpu TEXT NOT NULL, partition TEXT NOT NULL, resource TEXT NOT NULL, device TEXT NOT NULL);
+CREATE TABLE compute_modes (gpu TEXT PRIMARY KEY, mode INTEGER NOT NULL);
+)",
 };
 
 std::size_t version_of(sql::Database& database) {
@@ -157,6 +167,50 @@ void read_drills(sql::Database& database, NodeRecord& record) {
   });
 }
 
+Ledger read_ledger(sql::Database& database) {
+  Ledger ledger;
+  database.run("SELECT * FROM claims ORDER BY id", {}, [&](sql::Row row) {
+    const auto id = row.integer();
+    auto& claim = ledger.claims.emplace_back(Claim{
+        .scheduler = required(from_name<Scheduler>(row.text())),
+        .job_id = row.text(),
+        .uid = required(row.integer<std::uint32_t>()),
+        .user = row.text(),
+        .queue = row.text(),
+        .count = required(row.integer<int>()),
+        .resource = row.text(),
+        .owner = {.pid = required(row.integer<int>()), .started = required(row.integer<std::uint64_t>())},
+        .mark = required(row.integer<std::uint64_t>()),
+        .since = time_of(required(row.integer()))});
+    database.run("SELECT gpu, partition, resource, device FROM shares WHERE claim = ? ORDER BY rowid", {id},
+                 [&](sql::Row share) {
+                   claim.shares.push_back({.gpu = share.text(),
+                                           .partition = share.text(),
+                                           .device = {.resource = share.text(), .id = share.text()}});
+                 });
+  });
+  database.run("SELECT gpu, mode FROM compute_modes", {}, [&](sql::Row row) {
+    auto& mode = ledger.compute_modes[row.text()];
+    mode = required(row.integer<int>());
+  });
+  return ledger;
+}
+
+void write_ledger(sql::Database& database, const Ledger& ledger) {
+  for (int id = 0; const auto& claim : ledger.claims) {
+    database.run("INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                 {id, name_of(claim.scheduler), claim.job_id, claim.uid, claim.user, claim.queue, claim.count,
+                  claim.resource, claim.owner.pid, claim.owner.started, claim.mark, seconds_of(claim.since)});
+    for (const auto& share : claim.shares) {
+      database.run("INSERT INTO shares VALUES (?, ?, ?, ?, ?)",
+                   {id, share.gpu, share.partition, share.device.resource, share.device.id});
+    }
+    ++id;
+  }
+  for (const auto& [gpu, mode] : ledger.compute_modes)
+    database.run("INSERT INTO compute_modes VALUES (?, ?)", {gpu, mode});
+}
+
 void write_slot(sql::Database& database, const Slot& slot) {
   const auto& identity = slot.identity;
   database.run("INSERT INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -220,13 +274,15 @@ StoredState read(sql::Database& database) {
     read_drills(database, state.node);
     state.events.journal = read_journal(database);
   }
+  if (version_of(database) >= 2) state.node.ledger = read_ledger(database);
   database.script("COMMIT");
   return state;
 }
 
 void write(sql::Database& database, const StoredState& state) {
-  for (const char* table : {"node", "slots", "partitions", "faults", "marks", "withdrawals", "command_boots",
-                            "events", "event_processes", "acknowledgements", "drills", "drill_ecc"}) {
+  for (const char* table :
+       {"node", "slots", "partitions", "faults", "marks", "withdrawals", "command_boots", "events",
+        "event_processes", "acknowledgements", "drills", "drill_ecc", "claims", "shares", "compute_modes"}) {
     database.run(fmt::format("DELETE FROM {}", table));
   }
   const auto& record = state.node;
@@ -239,6 +295,7 @@ void write(sql::Database& database, const StoredState& state) {
   for (const auto& [owner, health] : record.health) write_health(database, owner, health);
   for (const auto& [vendor, health] : record.drivers) write_health(database, name_of(vendor), health);
   write_journal(database, state.events.journal);
+  write_ledger(database, record.ledger);
 }
 
 }  // namespace gputend::schema

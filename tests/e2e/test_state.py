@@ -124,15 +124,20 @@ def test_a_database_of_a_later_release_is_left_alone(host, serve, scratch):
     assert file.read_bytes() == before
 
 
-def test_a_database_in_format_1_opens_whole(host, serve, scratch):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_database_of_each_format_opens_whole(host, serve, scratch, version):
     nvidia = Nvidia(host)
     nvidia.set(0, ecc_uncorrected=None)
     nvidia.set_uncorrectable(1, 4)
     write(host.root / "proc/sys/kernel/random/boot_id", "the-boot")
     (scratch / "agent/state").mkdir(parents=True)
     with closing(sqlite3.connect(scratch / "agent/state/state.db")) as database:
-        database.executescript((ROOT / "tests/fixtures/state-v1.sql").read_text())
+        database.executescript((ROOT / f"tests/fixtures/state-v{version}.sql").read_text())
+    before = (scratch / "agent/state/state.db").read_bytes()
     assert "GPU 10: ecc_uncorrectable" in host.run("check", "--state-dir", scratch / "agent/state", expect=1).stdout
+    placed = host.run("place", "--count", 1, "--include", 11, "--state-dir", scratch / "agent/state", expect=None)
+    assert placed.returncode == {1: 0, 2: 1}[version], "format 2 has a grant of GPU 11"
+    assert (scratch / "agent/state/state.db").read_bytes() == before
 
     agent = serve().ready()
     until(lambda: agent.gpu(10)["faults"][0]["since"] == "2026-01-01T00:00:00Z")
