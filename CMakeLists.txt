@@ -44,8 +44,9 @@ gputend_folder(actions USES base model health agent/agent_api.h agent/cluster_ap
 gputend_folder(amd_health USES base model rpc agent/agent_api.h LIBRARIES amd_health_proto)
 gputend_folder(kubernetes USES base model placement http rpc agent/agent_api.h agent/cluster_api.h
                LIBRARIES yaml-cpp kubernetes_proto)
+gputend_folder(batch USES base model placement http agent/agent_api.h LIBRARIES pugixml::pugixml)
 gputend_folder(doctor USES base model LIBRARIES yaml-cpp)
-gputend_folder(cli USES base model health placement sources config store agent http metrics control actions amd_health kubernetes
+gputend_folder(cli USES base model health placement sources config store agent http batch metrics control actions amd_health kubernetes
                doctor web LIBRARIES CLI11::CLI11)
 
 add_executable(gputend src/cli/main.cpp)

@@ -11,9 +11,10 @@ from harness import CAPTURES, GPUTEND
 from harness.agent import Agent
 from harness.host import Host
 
-# Where ./dev unpacks Prometheus and ptxas.
+# Where ./dev unpacks Prometheus, gmond and ptxas.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-os.environ["PATH"] = f"{CACHE}/gputend/servers/usr/bin:{CACHE}/gputend/nvidia-13.2/bin:{os.environ['PATH']}"
+for place in ("servers/usr/bin", "servers/usr/sbin", "nvidia-13.2/bin"):
+    os.environ["PATH"] = f"{CACHE}/gputend/{place}:{os.environ['PATH']}"
 
 
 @pytest.hookimpl(hookwrapper=True)

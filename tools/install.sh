@@ -38,8 +38,8 @@ install_packages() {
 }
 
 # Unpacked, not installed: installing these packages would start servers on the machine.
-unpack_package() { # PACKAGE, whose program of the same name ends up in $servers
-  [[ ! -x $servers/$1 ]] || return 0
+unpack_package() { # PACKAGE [PATH], whose program of the same name, or at that path, ends up in $servers
+  [[ ! -x $servers/${2:-$1} ]] || return 0
   update_apt
   mkdir -p "$cache/servers"
   (cd "$cache/servers" && apt-get download -qq -oAPT::Sandbox::User="$(id -un)" "$1" && dpkg -x "$1"_*.deb . && rm "$1"_*.deb)

@@ -53,8 +53,11 @@ class Service final : public metricssvc::MetricsService::Service {
       state.set_health(gpu->health == Health::kUnhealthy ? "unhealthy" : "healthy");
       state.set_device(device);
       for (const auto& holder : gpu->workloads) {
-        state.add_workloads(fmt::format("Pod: {}, Namespace: {}, Container: {}", holder.pod,
-                                        holder.pod_namespace, holder.container));
+        state.add_workloads(holder.job_id.empty()
+                                ? fmt::format("Pod: {}, Namespace: {}, Container: {}", holder.pod,
+                                              holder.pod_namespace, holder.container)
+                                : fmt::format("Job: {}, User: {}, Partition: {}, Cluster: ", holder.job_id,
+                                              holder.user, holder.queue));
       }
     }
   }

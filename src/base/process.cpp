@@ -15,7 +15,8 @@ namespace gputend {
 
 Result<ChildProcess> ChildProcess::spawn(const std::string& program,
                                          const std::vector<std::string>& arguments,
-                                         const std::map<int, int>& descriptors) {
+                                         const std::map<int, int>& descriptors,
+                                         const std::optional<std::vector<std::string>>& variables) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (const auto& [theirs, ours] : descriptors) posix_spawn_file_actions_adddup2(&actions, ours, theirs);
@@ -36,10 +37,10 @@ Result<ChildProcess> ChildProcess::spawn(const std::string& program,
                            POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
 
   auto words = arguments;
-  std::vector<char*> argv(words.size() + 1);
-  std::ranges::transform(words, argv.begin(), [](auto& word) { return word.data(); });
+  auto settings = variables;
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, program.c_str(), &actions, &attributes, argv.data(), environ);
+  const int error = posix_spawn(&pid, program.c_str(), &actions, &attributes, pointers_to(words).data(),
+                                settings ? pointers_to(*settings).data() : environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return fail_system(error, "cannot start {}", program);
@@ -59,6 +60,12 @@ std::optional<ChildProcess::Ending> ChildProcess::reap() {
     return Ending{.success = false, .description = fmt::format("was killed by SIG{}", name ? name : "RT")};
   }
   return Ending{.success = status == 0, .description = fmt::format("exited with {}", WEXITSTATUS(status))};
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](auto& word) { return word.data(); });
+  return pointers;
 }
 
 std::string host_name() { return Directory("/proc").text("sys/kernel/hostname"); }

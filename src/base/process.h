@@ -15,9 +15,11 @@ namespace gputend {
 class ChildProcess {
  public:
   // The child gets `descriptors` (its number to ours) and no others, with /dev/null for the standard streams
-  // not named, so that it can keep no port, lock or pipe of ours alive.
+  // not named, so that it can keep no port, lock or pipe of ours alive. Given `variables`, each NAME=value,
+  // it has those instead of our environment.
   static Result<ChildProcess> spawn(const std::string& program, const std::vector<std::string>& arguments,
-                                    const std::map<int, int>& descriptors);
+                                    const std::map<int, int>& descriptors,
+                                    const std::optional<std::vector<std::string>>& variables = std::nullopt);
 
   ChildProcess(ChildProcess&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
   ChildProcess& operator=(ChildProcess&& other) noexcept {
@@ -39,6 +41,9 @@ class ChildProcess {
   explicit ChildProcess(pid_t pid) : pid_(pid) {}
   pid_t pid_ = 0;
 };
+
+// As exec takes them: pointers into `words`, and a null.
+std::vector<char*> pointers_to(std::vector<std::string>& words);
 
 std::string host_name();
 

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/batch_wiring.h"
 #include "cli/wiring.h"
 #include "http/client.h"
 
@@ -39,8 +40,10 @@ Result<std::string> Asker::read_directly(const std::string& path, const std::str
     agent_ = std::move(*agent);
     routes_ = std::make_unique<Routes>(
         make_routes(*agent_, std::make_shared<metrics::Exposition>(config->metrics)));
+    add_batch_pages(*routes_, *agent_, options_);
     agent_->run_until_settled(Clock::now() + kHardwareDeadline);
     GPUTEND_TRY(check_pools(*agent_->snapshot()));
+    agent_->set_jobs(batch::find_jobs(*agent_->snapshot(), job_places(options_, *config)));
   }
   const auto response = routes_->answer({.method = method_for(question), .path = path, .body = question});
   return body_of(http::Reply{.status = response.status, .body = response.body}, {});
@@ -49,9 +52,7 @@ Result<std::string> Asker::read_directly(const std::string& path, const std::str
 Result<std::string> Asker::page(const std::string& path, const std::string& question) {
   // A mistake in a file that was named is reported even if the agent, which has its own, answers.
   if (!options_.config.empty() || !options_.nvidia_plugin_config.empty()) GPUTEND_TRY(read_config(options_));
-  const bool names_a_source =
-      !options_.host_root.empty() || !options_.driver_root.empty() || !options_.kernel_log.empty();
-  if (agent_ || options_.pretend() || (names_a_source && options_.socket.empty()))
+  if (agent_ || options_.pretend() || (options_.names_a_source() && options_.socket.empty()))
     return read_directly(path, question);
   const auto reply =
       http::fetch(options_.socket_path(), {.method = method_for(question), .target = path, .body = question});

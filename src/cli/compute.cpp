@@ -18,8 +18,8 @@ using enum doctor::Level;
 
 std::string why_not_free(const Json& gpu, const Result<Workloads>& held) {
   if (gpu.at("health") == "unhealthy") return "it is withdrawn";
-  if (!gpu.at("workloads").empty() || (held && held->contains(gpu.at("index").get<int>())))
-    return "a pod holds it";
+  if (held && held->contains(gpu.at("index").get<int>())) return "a pod holds it";
+  if (!gpu.at("workloads").empty()) return "a pod or a job holds it";
   for (const auto& process : gpu.at("processes")) {
     if (process.at("computes") == true) return fmt::format("process {} is using it", dump(process.at("pid")));
   }

@@ -5,8 +5,10 @@
 #include <cstdio>
 #include <functional>
 
+#include "base/environment.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "cli/batch_commands.h"
 #include "cli/commands.h"
 #include "config/dcgm_config.h"
 #include "sources/simulated/simulated_driver.h"
@@ -45,10 +47,37 @@ std::string long_form(const std::string& word) {
   return word;
 }
 
+// Some callers take a path and no arguments, so a link of such a name is a command.
+Words command_named(const Path& program) {
+  const std::string name = program.filename();
+  if (name == "metricsclient") return {name};
+  if (name == "gputend-sensor") return {"gridengine", "sensor"};
+  if (const auto hook = after(name, "gputend-slurm-")) return {"slurm", std::string(*hook)};
+  return {};
+}
+
+bool is_one_of(const Words& words, std::initializer_list<std::string_view> commands) {
+  return words.size() >= 2 && std::ranges::count(commands, words[0] + " " + words[1]) > 0;
+}
+
+// Grid Engine runs its hooks as root, with whatever variables the job's owner chose.
+void shed_untrusted_environment(const Words& words) {
+  if (is_one_of(words, {"gridengine prolog", "gridengine epilog"}))
+    ::clearenv();  // NOLINT(concurrency-mt-unsafe): there is no other thread yet
+}
+
+// A scheduler takes a queue or a node out of service when a hook exits with a status that it does not expect.
+int status_of_an_error(const Words& words) {
+  if (is_one_of(words, {"gridengine prolog"})) return kHoldJobInError;
+  return is_one_of(words, {"gridengine epilog", "slurm health", "slurm prolog", "slurm epilog"}) ? 0 : kError;
+}
+
 class CommandLine {
  public:
   explicit CommandLine(int argc) {
     node_.own_command = own_command(argc);
+    // Not through CLI11, which applies the variables of every command, and over the chosen one's flags.
+    node_.socket = client_.socket = environment("GPUTEND_SOCKET");
     app_.set_version_flag("--version", "gputend " GPUTEND_VERSION);
     app_.require_subcommand(0, 1);
     app_.option_defaults()->take_last();
@@ -64,13 +93,20 @@ class CommandLine {
     add_report("events", "Show Xids and other events, merged", [&] { return events(node_, json_); });
     add_placement();
     add_doctor();
+    add_run();
+    add_gridengine();
+    add_slurm();
     add_metricsclient();
     add_internal();
   }
 
-  Result<int> run(int argc, char** argv) {
-    std::vector<std::string> words(argv + 1, argv + argc);
-    if (Path(argv[0]).filename() == "metricsclient") words.insert(words.begin(), "metricsclient");
+  Result<int> run(Words words) {
+    // Another program's words are not for CLI11, which would split "[a,b]".
+    const auto dashes = std::ranges::find(words, "--");
+    if (dashes != words.end() && (words.front() == "run" || words.front() == "gridengine")) {
+      other_program_.assign(dashes + 1, words.end());
+      words.erase(dashes, words.end());
+    }
     if (!words.empty() && !words.front().starts_with('-')) GPUTEND_TRY(check_command_name(words.front()));
     for (auto& word : words) {
       // AMD's tool is a Go program, which takes long options with one dash too.
@@ -104,9 +140,10 @@ class CommandLine {
   }
 
   CLI::App& add_plain(const std::string& name, const std::string& help, Command command) {
-    return *app_.add_subcommand(name, help)->callback([this, command = std::move(command)] {
-      chosen_ = command;
-    });
+    const auto space = name.find(' ');
+    auto* parent = space == std::string::npos ? &app_ : app_.get_subcommand(name.substr(0, space));
+    return *parent->add_subcommand(name.substr(space + 1), help)
+                ->callback([this, command = std::move(command)] { chosen_ = command; });
   }
 
   CLI::App& add(const std::string& name, const std::string& help, Command command) {
@@ -114,8 +151,8 @@ class CommandLine {
     const auto option = [&](const char* flag, auto& value, const char* kind, const std::string& text) {
       return sub.add_option(flag, value, text)->option_text(kind)->group("Where the GPUs are");
     };
-    option("--socket", node_.socket, "PATH", "The agent's control socket [/run/gputend/control.sock]")
-        ->envname("GPUTEND_SOCKET");
+    option("--socket", node_.socket, "PATH",
+           "The agent's control socket [$GPUTEND_SOCKET, /run/gputend/control.sock]");
     option("--state-dir", node_.state_dir, "DIR", "Where faults are remembered [/var/lib/gputend]");
     option("--config", node_.config, "FILE", "The configuration file [/etc/gputend/config.yaml]");
     option("--amd-metrics-config", node_.amd_metrics_config, "FILE", "The config.json of AMD's exporter");
@@ -209,14 +246,55 @@ class CommandLine {
         ->option_text("FILE");
   }
 
+  void add_run() {
+    auto& sub = add("run", "Wait for GPUs, and run on them the command after --",
+                    [&] { return run_with_gpus(node_, run_, other_program_); });
+    add_number(sub, "--gpus", "N", "How many [1]", {1, 100'000}, [&](int count) { run_.gpus = count; });
+    sub.add_option("--resource", run_.resource, "The pool [the first that can serve it]")
+        ->option_text("NAME");
+    sub.add_option("--timeout", run_.timeout, "Exit 124 after waiting so long [never]")->option_text("TIME");
+    sub.add_flag("--no-bind", run_.no_binding, "Do not bind the command to the GPUs' CPUs");
+    sub.add_flag("--quiet", run_.quiet, "Do not say what it waits for");
+    add("release", "End a job's grant at once, without ending the job", [&] { return release(node_, job_); })
+        .add_option("job", job_, "As `status` shows it")
+        ->required();
+  }
+
+  void add_gridengine() {
+    app_.add_subcommand("gridengine", "Grid Engine's load sensor, hooks and set-up")->require_subcommand(1);
+    add("gridengine sensor", "The load sensor; also run as gputend-sensor", [&] {
+      return gridengine_sensor(node_, once_);
+    }).add_flag("--once", once_, "Print one report");
+    auto& setup = add("gridengine setup", "Print what the cell lacks for this host",
+                      [&] { return gridengine_setup(node_, prolog_.wait, apply_); });
+    setup.add_flag("--apply", apply_, "And make it so");
+    auto& prolog = add("gridengine prolog", "Grant the job's GPUs, after the site's hook that follows --",
+                       [&] { return gridengine_prolog(node_, prolog_, other_program_); });
+    prolog.add_flag("--per-slot", prolog_.per_slot, "The consumable is counted for each slot");
+    prolog.add_flag("--rsmap", prolog_.rsmap, "The consumable is an RSMAP, which chooses the GPUs");
+    for (auto* sub : {&setup, &prolog})
+      sub->add_option("--wait", prolog_.wait, "How long the prolog tries before it requeues [20s]")
+          ->option_text("TIME");
+    add("gridengine epilog", "Release them, after the site's hook that follows --",
+        [&] { return gridengine_epilog(node_, other_program_); });
+  }
+
+  void add_slurm() {
+    app_.add_subcommand("slurm", "Slurm's gres.conf and hooks")->require_subcommand(1);
+    add("slurm gres", "Print gres.conf", [&] { return slurm_gres(node_); });
+    add("slurm health", "Drain or undrain the node; also run as gputend-slurm-health",
+        [&] { return slurm_health(node_); });
+    add("slurm prolog", "Record the job; also run as gputend-slurm-prolog",
+        [&] { return slurm_prolog(node_); });
+    add("slurm epilog", "Forget it; also run as gputend-slurm-epilog", [&] { return slurm_epilog(node_); });
+  }
+
   void add_metricsclient() {
     auto& sub = add_plain("metricsclient", "AMD's health and drill tool; also run by that name",
                           [&] { return metricsclient(client_); });
     sub.add_option("verb", client_.verb, "list or get")->check(CLI::IsMember({"list", "get"}));
     sub.add_option("--id", client_.id, "The GPU to get [1]");
-    sub.add_option("--socket", client_.socket, "The control socket, or AMD's")
-        ->option_text("PATH")
-        ->envname("GPUTEND_SOCKET");
+    sub.add_option("--socket", client_.socket, "The control socket, or AMD's")->option_text("PATH");
     sub.add_option("--ecc-file-path", client_.ecc_file, "Inject the errors in this JSON file")
         ->option_text("FILE");
     sub.add_flag("--json", client_.json, "Print JSON");
@@ -278,10 +356,15 @@ class CommandLine {
     reader.add_option("vendor", reader_.vendor)->required();
     reader.add_option("--interval-ms", reader_.interval_ms)->required()->check(CLI::PositiveNumber);
     reader.add_option("--skip", reader_.skip)->take_all();
-    add("add-vectors", "The child process of `doctor --compute`", [&] { return add_vectors(node_, uuid_); })
+    add("add-vectors", "The child process of `doctor --compute`", [&] { return add_vectors(node_, gpu_); })
         .group("")
-        ->add_option("uuid", uuid_)
+        ->add_option("uuid", gpu_)
         ->required();
+    auto& mode = *add("compute-mode", "The agent's child process", [&] {
+                    return compute_mode(node_, gpu_, mode_);
+                  }).group("");
+    mode.add_option("pci", gpu_)->required();
+    mode.add_option("mode", mode_);
     auto& pages =
         *add_plain("reference", "Print a reference page", [&] { return reference(page_); }).group("");
     pages.add_option("page", page_, "metrics, dialects or rules")->required();
@@ -297,19 +380,29 @@ class CommandLine {
   PlaceOptions place_;
   ShapesOptions shapes_;
   DoctorOptions doctor_;
+  RunOptions run_;
+  PrologOptions prolog_;
+  Words other_program_;
   Change change_;
-  std::string uuid_;
+  std::string job_;
+  std::string mode_;
+  std::string gpu_;
   std::string page_;
   bool json_ = false;
   bool watch_ = false;
+  bool once_ = false;
+  bool apply_ = false;
 };
 
 }  // namespace
 }  // namespace gputend::cli
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a bug or no memory throws
-  const auto status = gputend::cli::CommandLine(argc).run(argc, argv);
+  auto words = gputend::cli::command_named(argv[0]);
+  words.insert(words.end(), argv + 1, argv + argc);
+  gputend::cli::shed_untrusted_environment(words);
+  const auto status = gputend::cli::CommandLine(argc).run(words);
   if (status) return *status;
   fmt::print(stderr, "gputend: {}\n", gputend::printable(status.error().message));
-  return gputend::cli::kError;
+  return gputend::cli::status_of_an_error(words);
 }

@@ -29,6 +29,7 @@ struct NodeOptions {
   std::vector<std::string> own_command;  // see base/process.h
 
   bool pretend() const { return !simulate.empty() || !from.empty(); }
+  bool names_a_source() const { return !host_root.empty() || !driver_root.empty() || !kernel_log.empty(); }
   Path socket_path() const { return socket.empty() ? "/run/gputend/control.sock" : socket; }
   Path config_path() const { return config.empty() ? "/etc/gputend/config.yaml" : config; }
   Path state_path() const { return state_dir.empty() ? "/var/lib/gputend" : state_dir; }

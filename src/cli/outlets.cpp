@@ -1,6 +1,7 @@
 #include "cli/outlets.h"
 
 #include "base/process.h"
+#include "cli/batch_wiring.h"
 #include "kubernetes/cluster.h"
 
 namespace gputend::cli {
@@ -25,6 +26,9 @@ void Outlets::configure(const Config& config) {
     actor_.emplace(agent_, access_ ? kubernetes::make_cluster(*access_, socket) : nullptr,
                    access_ ? access_->name : host_name(), config.actions);
   }
+  if (!config_ || config_->batch != config.batch || config_->interval != config.interval)
+    jobs_.emplace(agent_, job_places(options_, config), config.interval);
+  if (!config_ || config_->ganglia != config.ganglia) ganglia_.emplace(agent_, config.ganglia);
   actor_.value().configure(config.actions);
   config_ = config;
 }

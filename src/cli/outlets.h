@@ -4,6 +4,8 @@
 
 #include "actions/actor.h"
 #include "amd_health/health_sockets.h"
+#include "batch/ganglia.h"
+#include "batch/job_finder.h"
 #include "cli/options.h"
 #include "config/config.h"
 #include "kubernetes/device_plugin.h"
@@ -36,6 +38,8 @@ class Outlets {
   std::optional<kubernetes::NodeWriter> node_writer_;
   std::optional<amd_health::HealthSockets> health_sockets_;
   std::optional<actions::Actor> actor_;
+  std::optional<batch::JobWatcher> jobs_;
+  std::optional<batch::GangliaFeed> ganglia_;
 };
 
 }  // namespace gputend::cli

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "cli/batch_wiring.h"
 #include "cli/commands.h"
 #include "cli/config_watcher.h"
 #include "cli/outlets.h"
@@ -62,6 +63,7 @@ Result<int> serve(NodeOptions node, const ServeOptions& options) {
   // Declared before the servers, whose threads use them, but made after: a second agent must fail on the
   // sockets before it touches a driver.
   std::unique_ptr<Agent> agent;
+  std::unique_ptr<batch::Bookkeeper> books;
   std::optional<Routes> routes;
   auto control = http::Server::on_unix(node.socket_path());
   GPUTEND_TRY(control);
@@ -81,6 +83,8 @@ Result<int> serve(NodeOptions node, const ServeOptions& options) {
   GPUTEND_TRY(check_pools(*agent->snapshot()));
   for (const auto& [path, page] : web::page_routes(*agent, config->metrics.host_name))
     routes->add(path, page);
+  add_batch_pages(*routes, *agent, node);
+  books = open_ledger(*routes, *agent, node, *config);
   const auto answer = [&routes](const http::Request& request) { return routes->answer(request); };
   control->start(answer);
   web->start(answer);
@@ -95,6 +99,7 @@ Result<int> serve(NodeOptions node, const ServeOptions& options) {
     agent->configure(next.interval, next.health, next.placement);
     exposition->configure(next.metrics);
     outlets.configure(next);
+    books->set_exclusive(next.batch.exclusive);
   });
   log::info("gputend {} is serving on {}://{} and {}", GPUTEND_VERSION, web_config.scheme(), web->address(),
             control->address());

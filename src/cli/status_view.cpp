@@ -80,6 +80,29 @@ std::string describe_fault(const std::string& owner, const Json& fault) {
   return fault.at("action") == "none" ? out : out + fmt::format("  next: {}\n", text(fault.at("advice")));
 }
 
+std::string name_holder(const Json& holder) {
+  if (holder.value("job_id", Json()).is_null()) {
+    return fmt::format("{}/{} ({})", text(holder.at("namespace")), text(holder.at("pod")),
+                       text(holder.at("container")));
+  }
+  std::vector<std::string> known;
+  for (const char* key : {"user", "queue"}) {
+    if (!holder.value(key, Json()).is_null()) known.push_back(text(holder.at(key)));
+  }
+  return "job " + text(holder.at("job_id")) + (known.empty() ? "" : " (" + join(known, ", ") + ")");
+}
+
+std::string describe_users(const std::string& name, const Json& gpu) {
+  std::string out;
+  for (const auto& holder : gpu.at("workloads"))
+    out += fmt::format("{} is held by {}\n", name, name_holder(holder));
+  for (const auto& process : gpu.value("strays", Json::array())) {
+    out += fmt::format("{} is used without a grant by process {} ({})\n", name, text(process.at("pid")),
+                       text(process.at("name")));
+  }
+  return out;
+}
+
 std::string notes(const Json& status) {
   std::string out;
   for (const auto& fault : status.at("faults"))
@@ -90,12 +113,14 @@ std::string notes(const Json& status) {
       out += describe_fault(
           gpu.at("serial").is_null() ? name : fmt::format("{} (serial {})", name, text(gpu.at("serial"))),
           fault);
-    for (const auto& holder : gpu.at("workloads"))
-      out += fmt::format("{} is held by {}/{} ({})\n", name, text(holder.at("namespace")),
-                         text(holder.at("pod")), text(holder.at("container")));
+    out += describe_users(name, gpu);
     if (gpu.at("faults").empty() && status.at("faults").empty() && !gpu.at("unread_because").is_null()) {
       out += fmt::format("{} has no readings: {}\n", name, text(gpu.at("unread_because")));
     }
+  }
+  for (const auto& request : status.value("waiting", Json::array())) {
+    out += fmt::format("{} waits for {} since {}\n", name_holder(request),
+                       count_of(request.at("count").get<unsigned>(), "GPU"), text(request.at("since")));
   }
   for (const auto& driver : status.at("drivers")) {
     const auto vendor = text(driver.at("vendor"));

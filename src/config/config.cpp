@@ -142,6 +142,7 @@ Config read_config(const Value& file, Config config) {
        }},
   };
   std::ranges::copy(placement_keys(config.placement), std::back_inserter(keys));
+  std::ranges::copy(batch_keys(config), std::back_inserter(keys));
   std::ranges::copy(nvidia_plugin_keys(config), std::back_inserter(keys));
   file.keys(keys);
   std::ranges::copy(earlier_pools, std::back_inserter(config.placement.pools));

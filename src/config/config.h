@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "model/action_settings.h"
+#include "model/batch_settings.h"
 #include "model/kubernetes_settings.h"
 #include "model/metrics_settings.h"
 #include "model/policy.h"
@@ -20,6 +21,8 @@ struct Config {
   MetricsSettings metrics;
   std::string listen;  // from the settings of the vendors' exporters, as is the next
   bool names_pods = false;
+  BatchSettings batch;
+  GangliaSettings ganglia;
   std::string driver_root;  // the host's path, from the settings of NVIDIA's plugin
   std::optional<std::string>
       amd_health_socket;  // empty for none; by default AMD's, where its directory exists

@@ -47,6 +47,8 @@ constexpr auto kOptions = std::to_array<DcgmOption>({
      [](const Value& value, Config& config) {
        config.kubernetes.pod_resources_socket = value.absolute_path();
      }},
+    {"--hpc-job-mapping-dir", "DCGM_HPC_JOB_MAPPING_DIR", "DIR", "As batch.hpc_job_mapping_dir",
+     [](const Value& value, Config& config) { config.batch.hpc_job_mapping_dir = value.text(); }},
     {"-c,--collect-interval", "DCGM_EXPORTER_INTERVAL", "MS", "",
      [](const Value& value, Config&) { value.count(); }},
     {"--kubernetes-gpu-id-type", "DCGM_EXPORTER_KUBERNETES_GPU_ID_TYPE", "TYPE", "", tolerate},

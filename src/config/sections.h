@@ -8,6 +8,8 @@ namespace gputend {
 
 std::vector<Value::Key> placement_keys(PlacementSettings& settings);
 
+std::vector<Value::Key> batch_keys(Config& config);
+
 // The keys of NVIDIA's plugin's file, which ours takes too.
 std::vector<Value::Key> nvidia_plugin_keys(Config& config);
 

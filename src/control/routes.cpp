@@ -42,6 +42,8 @@ http::Response ask(Result<Json> (*answer)(const Snapshot&, const Json&), const S
   return {.content_type = "application/json", .body = dump(*result, 2) + "\n"};
 }
 
+http::Response not_local() { return {.status = 403, .body = "changes go through the control socket\n"}; }
+
 }  // namespace
 
 Routes::Routes(AgentApi& agent) : agent_(agent) {
@@ -64,6 +66,8 @@ Routes::Routes(AgentApi& agent) : agent_(agent) {
 http::Response Routes::answer(const http::Request& request) const {
   if (request.method == "POST") {
     if (request.path == kCommandPath) return command(request);
+    if (const auto local = local_.find(request.path); local != local_.end())
+      return request.peer ? local->second(request) : not_local();
     if (request.path == kPlacePath) return ask(questions::place, *agent_.snapshot(), request.body);
     if (request.path == kShapesPath) return ask(questions::shapes, *agent_.snapshot(), request.body);
   }
@@ -74,7 +78,7 @@ http::Response Routes::answer(const http::Request& request) const {
 }
 
 http::Response Routes::command(const http::Request& request) const {
-  if (!request.peer) return {.status = 403, .body = "changes go through the control socket\n"};
+  if (!request.peer) return not_local();
   if (*request.peer != 0 && *request.peer != ::geteuid()) {
     return {.status = 403, .body = "only root and the agent's own user may change it\n"};
   }

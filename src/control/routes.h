@@ -27,6 +27,12 @@ class Routes {
   using Page = std::function<http::Response()>;
   void add(const std::string& path, Page page) { pages_[path] = std::move(page); }
 
+  // The same for a POST that any user of the control socket may make. The handler gets only those with a
+  // peer.
+  void add_for_local_users(const std::string& path, http::Handler handler) {
+    local_[path] = std::move(handler);
+  }
+
   http::Response answer(const http::Request& request) const;
 
  private:
@@ -34,6 +40,7 @@ class Routes {
 
   AgentApi& agent_;
   std::map<std::string, Page> pages_;
+  std::map<std::string, http::Handler> local_;
 };
 
 }  // namespace gputend

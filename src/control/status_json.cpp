@@ -29,11 +29,27 @@ Json fault_json(const Fault& fault) {
 }
 
 Json workload_json(const Workload& workload) {
-  return {{"namespace", workload.pod_namespace},
-          {"pod", workload.pod},
-          {"container", workload.container},
+  return {{"namespace", or_null(workload.pod_namespace)},
+          {"pod", or_null(workload.pod)},
+          {"container", or_null(workload.container)},
+          {"job_id", or_null(workload.job_id)},
+          {"user", or_null(workload.user)},
+          {"queue", or_null(workload.queue)},
           {"pinned_cpus", or_null(format_cpu_list(workload.pinned_cpus))},
           {"numa_aligned", or_null(workload.aligned())}};
+}
+
+Json waiting_json(const Ledger& ledger) {
+  auto requests = Json::array();
+  for (const auto& claim : ledger.claims) {
+    if (claim.granted()) continue;
+    requests.push_back({{"job_id", claim.job_id},
+                        {"user", claim.user},
+                        {"count", claim.count},
+                        {"resource", or_null(claim.resource)},
+                        {"since", format_time(claim.since)}});
+  }
+  return requests;
 }
 
 Json event_json(const JournalEntry& entry) {
@@ -112,6 +128,10 @@ Json gpu_json(const Snapshot& snapshot, const GpuState& gpu) {
       {"health", name_of(gpu.health)},
       {"faults", list(gpu.faults, fault_json)},
       {"workloads", list(gpu.workloads, workload_json)},
+      {"strays", list(gpu.strays(),
+                      [](const Process& process) {
+                        return Json{{"pid", process.pid}, {"name", or_null(process.name)}};
+                      })},
       {"serial", or_null(identity.serial)},
       {"vbios", or_null(identity.vbios)},
       {"pci_device_id",
@@ -165,6 +185,7 @@ std::string status_json(const Snapshot& snapshot) {
                {"problems", list(snapshot.problems, problem_json)},
                {"resources", list(snapshot.offering->resources,
                                   [&](const auto& each) { return resource_json(snapshot, each); })},
+               {"waiting", waiting_json(*snapshot.ledger)},
                {"gpus", list(snapshot.gpus, [&](const auto& gpu) { return gpu_json(snapshot, gpu); })}},
               2) +
          "\n";

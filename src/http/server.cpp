@@ -117,6 +117,7 @@ struct Stream {
 struct Peer {
   std::string client;         // what shares of the server are counted by: an IP address, or a user
   std::optional<uid_t> user;  // on a Unix socket
+  pid_t pid = 0;
 };
 
 Peer identify(Protocol::socket& socket) {
@@ -127,7 +128,7 @@ Peer identify(Protocol::socket& socket) {
   ucred credentials{};
   size = sizeof credentials;
   if (::getsockopt(socket.native_handle(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return {};
-  return {.client = std::to_string(credentials.uid), .user = credentials.uid};
+  return {.client = std::to_string(credentials.uid), .user = credentials.uid, .pid = credentials.pid};
 }
 
 // Owned by whatever it is waiting for: a read, a write or the check of a password.
@@ -237,7 +238,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     auto response = site_.handler({.method = is_head() ? "GET" : std::string(request().method_string()),
                                    .path = path(),
                                    .body = std::move(request().body()),
-                                   .peer = peer_.user});
+                                   .peer = peer_.user,
+                                   .peer_pid = peer_.pid});
     response.headers["Vary"] = "Accept-Encoding";
     // Only what exists, so that clients cannot fill the cache with paths.
     if (response.status == 200 && accepts_gzip(request()[Field::accept_encoding])) {

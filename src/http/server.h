@@ -18,6 +18,7 @@ struct Request {
   std::string path;    // without the query
   std::string body;
   std::optional<uid_t> peer;  // on a Unix socket only
+  pid_t peer_pid = 0;         // 0 also if it is outside our PID namespace
 };
 
 struct Response {

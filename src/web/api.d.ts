@@ -28,7 +28,7 @@ interface Gpu {
   memory_total_bytes: Known;
   health: Health;
   faults: Fault[];
-  workloads: { namespace: string; pod: string }[];
+  workloads: Record<"namespace" | "pod" | "job_id" | "user" | "queue", string | null>[];
   processes: GpuProcess[] | null;
   partitions: unknown[];
   resources: string[];

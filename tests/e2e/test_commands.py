@@ -161,3 +161,10 @@ def test_a_second_agent_leaves_the_first_alone(agent, scratch):
     error = gputend(*options, "--socket", scratch / "s", "--listen", f"127.0.0.1:{agent.port}", expect=2).stderr
     assert f"cannot listen on 127.0.0.1:{agent.port}: Address already in use" in error
     settles(lambda: agent.run("check").stdout, "OK: 8 simulated GPUs healthy\n")
+
+
+def test_a_named_socket_wins_over_the_variable(scratch):
+    words = ["clear", "--gpu", 0]
+    settings = {"env": {"GPUTEND_SOCKET": f"{scratch}/variable"}, "expect": 2}
+    assert f"{scratch}/variable" in gputend(*words, **settings).stderr
+    assert f"{scratch}/flag" in gputend(*words, "--socket", scratch / "flag", **settings).stderr

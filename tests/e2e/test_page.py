@@ -180,3 +180,10 @@ def test_it_works_over_tls_with_a_password(serve, scratch, browser):
     agent = serve("--simulate", "hgx-h100", "--web-config-file", scratch / "web.yml")
     browser.open(f"https://ann:first@127.0.0.1:{agent.port}/")
     settles(lambda: len(browser.texts(".card")), 8)
+
+
+def test_a_job_is_the_holder_and_its_name_stays_text(serve, visit, scratch):
+    write(scratch / "jobs/3", MARKUP)
+    page = visit(serve("--simulate", "hgx-h100", "--hpc-job-mapping-dir", scratch / "jobs").ready())
+    settles(lambda: page.texts("#gpu-3 .holders bdi")[:1], [MARKUP])
+    assert page.texts("main img") == []

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdint>
 #include <cstring>
+#include <fstream>
 #include <sstream>
 #include <utility>
 #include <vector>
@@ -152,6 +153,19 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t d, char* text, unsigned size) { TEXT
 nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t d, char* text, unsigned size) { TEXT("serial"); }
 nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t d, char* text, unsigned size) { TEXT("vbios"); }
 nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t d, unsigned* n) { NUMBERS("minor", n); }
+// The mode is in the file that the key names, so that it outlives the process as a real one does.
+nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t d, nvmlComputeMode_t* mode) {
+  if (const auto status = answer(__func__, prefix(d), "compute_mode_file")) return status;
+  int number = 0;
+  std::ifstream(lookup(prefix(d) + "compute_mode_file").value_or("")) >> number;
+  *mode = static_cast<nvmlComputeMode_t>(number);
+  return NVML_SUCCESS;
+}
+nvmlReturn_t nvmlDeviceSetComputeMode(nvmlDevice_t d, nvmlComputeMode_t mode) {
+  if (const auto status = answer(__func__, prefix(d), "compute_mode_file")) return status;
+  std::ofstream(lookup(prefix(d) + "compute_mode_file").value_or("")) << static_cast<int>(mode);
+  return NVML_SUCCESS;
+}
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t d, unsigned* n) { NUMBERS("power", n); }
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t d, unsigned* n) { NUMBERS("power_limit", n); }
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t d, Wide* n) { NUMBERS("energy", n); }

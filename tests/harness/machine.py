@@ -48,3 +48,14 @@ def nccl_xml(*nodes):
         for node, switches in enumerate(nodes)
     )
     return f'<system version="1">\n{"".join(cpus)}</system>'
+
+
+def add_sockets(host, addresses, cpus_near):
+    """Two sockets of four cores of two threads, with the even CPUs in the first. cpus_near(gpu) gives a list."""
+    write(host.root / "sys/devices/system/cpu/online", "0-15")
+    for cpu in range(16):
+        topology = host.root / f"sys/devices/system/cpu/cpu{cpu}/topology"
+        write(topology / "physical_package_id", cpu % 2)
+        write(topology / "thread_siblings_list", f"{cpu % 8},{cpu % 8 + 8}")
+    for gpu, address in enumerate(addresses):
+        write(host.root / "sys/bus/pci/devices" / address / "local_cpulist", cpus_near(gpu))

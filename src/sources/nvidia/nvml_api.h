@@ -31,6 +31,7 @@ namespace gputend::nvml {
   X(kTextSize, 96, NVML_DEVICE_UUID_V2_BUFFER_SIZE) \
   X(kMostLinks, 18, NVML_NVLINK_MAX_LINKS) \
   X(kLinkToSwitch, 2, NVML_NVLINK_DEVICE_TYPE_SWITCH) \
+  X(kComputeExclusive, 3, NVML_COMPUTEMODE_EXCLUSIVE_PROCESS) \
   X(kTemperatureGpu, 0, NVML_TEMPERATURE_GPU) \
   X(kThresholdShutdown, 0, NVML_TEMPERATURE_THRESHOLD_SHUTDOWN) \
   X(kThresholdSlowdown, 1, NVML_TEMPERATURE_THRESHOLD_SLOWDOWN) \
@@ -233,6 +234,8 @@ struct EventData {
   X(DeviceGetSerial, (Handle, char*, unsigned)) \
   X(DeviceGetVbiosVersion, (Handle, char*, unsigned)) \
   X(DeviceGetMinorNumber, (Handle, unsigned*)) \
+  X(DeviceGetComputeMode, (Handle, unsigned*)) \
+  X(DeviceSetComputeMode, (Handle, unsigned)) \
   X(DeviceGetTemperature, (Handle, unsigned, unsigned*)) \
   X(DeviceGetTemperatureV, (Handle, Temperature*)) \
   X(DeviceGetTemperatureThreshold, (Handle, unsigned, unsigned*)) \

@@ -84,16 +84,18 @@ export function totals(gpus) {
 }
 
 /**
- * Pods first, then the processes with the most memory.
+ * Pods and jobs first, then the processes with the most memory.
  * @param {Gpu} gpu
  */
 function holders({ workloads, processes }) {
   /** @type {(name: string, note: string) => Element} */
   const row = (name, note) => html("li", {}, html("bdi", { title: name }, name), html("span", {}, note));
-  const pods = new Set(workloads.map(({ namespace, pod }) => `${namespace}/${pod}`));
+  const pods = new Set(workloads.filter(({ pod }) => pod).map(({ namespace, pod }) => `${namespace}/${pod}`));
+  const jobs = workloads.filter(({ job_id }) => job_id);
   const largest = [...(processes ?? [])].sort((a, b) => (b.memory_bytes ?? 0) - (a.memory_bytes ?? 0));
   const rows = [
     ...[...pods].map((pod) => row(pod, "pod")),
+    ...jobs.map(({ job_id, user, queue }) => row([job_id, user, queue].filter(Boolean).join(" · "), "job")),
     ...largest.map((process) =>
       row(processName(process), process.memory_bytes ? amount(process.memory_bytes, units.gibibytes) : ""),
     ),

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <mutex>
+
+#include "agent/agent_api.h"
+#include "base/worker.h"
+
+namespace gputend::batch {
+
+// Keeps whole NVIDIA GPUs in exclusive compute mode while they are granted, and then restores the mode that
+// each had. That is in the ledger before it is changed, so it is restored even after a kill.
+class ExclusiveMode {
+ public:
+  // Runs this program again as `compute-mode`, in a process that may hang.
+  using Command = std::vector<std::string>;
+  // Puts a GPU's earlier mode in the ledger or, without one, takes it out.
+  using Remember = std::function<void(const std::string& uuid, std::optional<int> mode)>;
+
+  ExclusiveMode(AgentApi& agent, Command command, Remember remember, bool enabled);
+
+  void enable(bool enabled);
+  // Call when the grants have changed.
+  void wake() { worker_.wake(); }
+  // Whether the claim's job may start. A mode that cannot be set is reported, and holds nothing up.
+  bool is_ready(const Snapshot& snapshot, const Claim& claim) const;
+
+ private:
+  Duration step(const std::stop_token& stop);
+  Result<std::string> ask_driver(const GpuState& gpu, const std::string& mode,
+                                 const std::stop_token& stop) const;
+  Result<> impose(const Snapshot& snapshot, const GpuState& gpu, const std::stop_token& stop);
+
+  AgentApi& agent_;
+  Command command_;
+  Remember remember_;
+  mutable std::mutex mutex_;
+  bool enabled_;
+  std::set<std::string> dealt_with_;  // granted GPUs whose mode we have set, or tried to
+  Worker worker_;
+};
+
+}  // namespace gputend::batch

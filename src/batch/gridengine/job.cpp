@@ -1,0 +1,101 @@
+#include "batch/gridengine/job.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+
+#include "base/process.h"
+#include "batch/gridengine/load.h"
+#include "batch/gridengine/master.h"
+#include "batch/processes.h"
+
+namespace gputend::batch::gridengine {
+namespace {
+
+std::vector<std::string> values_of(std::string_view lines, const std::string& name) {
+  std::vector<std::string> values;
+  for (const auto line : split(lines, '\n')) {
+    if (const auto value = after(line, name + "=")) values.emplace_back(*value);
+  }
+  return values;
+}
+
+// For a forked child of a process that has one thread.
+bool become(const std::string& user) {
+  const auto* const entry = ::getpwnam(user.c_str());  // NOLINT(concurrency-mt-unsafe)
+  return entry != nullptr &&
+         (entry->pw_uid == ::geteuid() || (::initgroups(user.c_str(), entry->pw_gid) == 0 &&
+                                           ::setgid(entry->pw_gid) == 0 && ::setuid(entry->pw_uid) == 0));
+}
+
+}  // namespace
+
+Result<Job> Job::of_this_hook() {
+  const auto shepherd = ancestor_named("sge_shepherd");
+  if (!shepherd) return fail("this is a hook for Grid Engine, and no sge_shepherd has started it");
+  const auto cell = variables_of(*shepherd);
+  if (!cell) return fail("{}; the hook must run as root, as root@/path does", cell.error().message);
+  Job job{.shepherd = *shepherd, .spool = fmt::format("/proc/{}/cwd", *shepherd), .cell = *cell};
+  const auto config = read_file(job.spool / "config");
+  GPUTEND_TRY(config);
+
+  std::string task;
+  std::string slots;
+  for (auto [name, value] : {std::pair("job_id", &job.number),
+                             {"ja_task_id", &task},
+                             {"job_owner", &job.owner},
+                             {"queue", &job.queue},
+                             {"host_slots", &slots}}) {
+    // A line break in a path of the user's can add a line to this file.
+    const auto values = values_of(*config, name);
+    if (values.size() != 1) return fail("the job's configuration has {} {} times", name, values.size());
+    *value = values.front();
+  }
+  job.id = task == "0" ? job.number : job.number + "." + task;
+  job.slots = parse_integer<std::uint16_t>(slots).value_or(1);
+  std::set<std::string_view> hosts;
+  const auto host_file = read_file(job.spool / "pe_hostfile").value_or("");
+  for (const auto line : split(host_file, '\n')) hosts.insert(line.substr(0, line.find(' ')));
+  job.hosts = hosts.size();
+  return job;
+}
+
+Result<> Job::add_variables(const Variables& variables) const {
+  const auto lines = join(assignments(variables), "\n") + "\n";
+  const Fd file(::open((spool / "environment").c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
+  if (!file || ::write(file.get(), lines.data(), lines.size()) != std::ssize(lines))
+    return fail_system(errno, "cannot add to the environment of job {}", id);
+  return {};
+}
+
+std::vector<std::string> Job::mapped_gpus() const {
+  const auto values = values_of(read_file(spool / "environment", 16 * kMebibyte).value_or(""),
+                                fmt::format("SGE_HGR_{}", kConsumable));
+  return entries_of(values.empty() ? "" : values.back());
+}
+
+Result<int> Job::run_site_hook(std::vector<std::string> words) const {
+  auto user = owner;
+  auto& program = words.front();
+  if (const auto at = program.find('@'); at != std::string::npos) {
+    user = program.substr(0, at);
+    program.erase(0, at + 1);
+  }
+  const auto variables = variables_of(::getpid());
+  GPUTEND_TRY(variables);
+  auto settings = assignments(*variables);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    if (become(user)) ::execve(program.c_str(), pointers_to(words).data(), pointers_to(settings).data());
+    fmt::print(stderr, "gputend: cannot run {} as {}\n", printable(program), printable(user));
+    ::_exit(1);
+  }
+  int status = 0;
+  if (child < 0 || ::waitpid(child, &status, 0) < 0) return fail_system(errno, "cannot run {}", program);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+}  // namespace gputend::batch::gridengine

@@ -1,0 +1,124 @@
+#include "batch/job_finder.h"
+
+#include <sys/stat.h>
+
+#include "base/json.h"
+#include "batch/processes.h"
+#include "batch/slurm/job_records.h"
+#include "model/amd_numbering.h"
+
+namespace gputend::batch {
+namespace {
+
+// What a directory that users may write in can make us keep and export.
+constexpr std::size_t kMostJobsOfAGpu = 128;
+constexpr std::size_t kLongestName = 128;
+
+class Sightings {
+ public:
+  // The first to give a job's user or queue is believed.
+  void add(const Part& part, std::string_view id, std::string_view user = "", std::string_view queue = "") {
+    const auto name = [](std::string_view text) { return printable(trim(text).substr(0, kLongestName)); };
+    auto& jobs = jobs_[part.gpu];
+    if (name(id).empty() || jobs.size() >= kMostJobsOfAGpu) return;
+    auto& job = jobs[name(id)];
+    job.job_id = name(id);
+    if (job.user.empty()) job.user = name(user);
+    if (job.queue.empty()) job.queue = name(queue);
+    // A process shows its GPU and not its partition, which must not widen what a record has said.
+    if (job.parts.empty() || !part.partition.empty()) job.parts.insert(part);
+  }
+
+  Workloads workloads() const {
+    Workloads workloads;
+    for (const auto& [gpu, jobs] : jobs_) {
+      for (const auto& [id, job] : jobs) workloads[gpu].insert(job);
+    }
+    return workloads;
+  }
+
+ private:
+  std::map<int, std::map<std::string, Workload>> jobs_;
+};
+
+// Opening a FIFO would never return.
+std::string text_of(const Path& file) {
+  return file_stamp(file).empty() ? "" : read_text_file(file).value_or("");
+}
+
+// dcgm-exporter's: a file "0" or "2.1", for a GPU or its MIG instance, with a job on each line.
+void read_mapping_files(Sightings& sightings, const Snapshot& snapshot, const Path& directory) {
+  for (const auto& name : list_names(directory)) {
+    const auto dot = name.find('.');
+    const auto* const gpu = snapshot.gpu(parse_integer<int>(name.substr(0, dot)).value_or(-1));
+    if (gpu == nullptr) continue;
+    std::vector<Part> parts;
+    if (dot == std::string::npos) parts.push_back({.gpu = gpu->index});
+    for (const auto& partition : gpu->identity.partitions) {
+      if (partition.gpu_instance && name == fmt::format("{}.{}", gpu->index, *partition.gpu_instance))
+        parts.push_back({.gpu = gpu->index, .partition = partition.id});
+    }
+    const auto text = parts.empty() ? "" : text_of(directory / name);
+    for (const auto id : split(text, '\n')) {
+      for (const auto& part : parts) sightings.add(part, id);
+    }
+  }
+}
+
+// AMD's exporter's: a file for each of its ids, with Slurm's variables as JSON. It may be half written.
+void read_amd_files(Sightings& sightings, const Snapshot& snapshot, const Path& directory) {
+  const auto names = list_names(directory);
+  if (names.empty()) return;
+  for (const auto& [id, gpu, device] : amd_numbering(snapshot)) {
+    if (gpu->identity.vendor != Vendor::kAmd || !std::ranges::binary_search(names, std::to_string(id)))
+      continue;
+    const auto job = parse_json_object(text_of(directory / std::to_string(id))).value_or(Json::object());
+    const auto text = [&](const char* key) {
+      return job.contains(key) && job[key].is_string() ? job[key].get<std::string>() : "";
+    };
+    sightings.add({.gpu = gpu->index, .partition = gpu->identity.partitions.size() > 1 ? device : ""},
+                  text("SLURM_JOB_ID"), text("SLURM_JOB_USER"), text("SLURM_JOB_PARTITION"));
+  }
+}
+
+void read_cgroups(Sightings& sightings, const GpuState& gpu, const Path& proc) {
+  if (!gpu.sample || !gpu.sample->processes) return;
+  for (const auto& process : *gpu.sample->processes) {
+    const auto directory = proc / std::to_string(process.pid);
+    const auto job = slurm::job_of_cgroups(read_file(directory / "cgroup").value_or(""));
+    struct stat status{};
+    if (job && ::stat(directory.c_str(), &status) == 0)
+      sightings.add({.gpu = gpu.index}, *job, user_name(status.st_uid));
+  }
+}
+
+}  // namespace
+
+Workloads find_jobs(const Snapshot& snapshot, const JobPlaces& places) {
+  Sightings sightings;
+  for (const auto& record : slurm::read_records(places.slurm_records)) {
+    for (const auto& part : slurm::parts_of(snapshot, record))
+      sightings.add(part, record.id, record.user, record.partition);
+  }
+  const auto& settings = places.settings;
+  const auto is_amd = [](const GpuState& gpu) { return gpu.identity.vendor == Vendor::kAmd; };
+  if (!settings.amd_job_dir.empty() && std::ranges::any_of(snapshot.gpus, is_amd))
+    read_amd_files(sightings, snapshot, under(places.host_root, settings.amd_job_dir));
+  if (!settings.hpc_job_mapping_dir.empty())
+    read_mapping_files(sightings, snapshot, settings.hpc_job_mapping_dir);
+  if (snapshot.origin == Origin::kHardware) {
+    for (const auto& gpu : snapshot.gpus) read_cgroups(sightings, gpu, places.host_root / "proc");
+  }
+  return sightings.workloads();
+}
+
+JobWatcher::JobWatcher(AgentApi& agent, JobPlaces places, Duration interval) {
+  worker_.start([this, &agent, places = std::move(places), interval](const std::stop_token&) {
+    auto jobs = find_jobs(*agent.snapshot(), places);
+    if (last_ != jobs) agent.set_jobs(jobs);
+    last_ = std::move(jobs);
+    return std::min<Duration>(3 * interval, std::chrono::seconds(10));
+  });
+}
+
+}  // namespace gputend::batch

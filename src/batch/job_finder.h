@@ -1,0 +1,31 @@
+#pragma once
+
+#include "agent/agent_api.h"
+#include "base/files.h"
+#include "base/worker.h"
+#include "model/batch_settings.h"
+
+namespace gputend::batch {
+
+struct JobPlaces {
+  Path host_root;
+  Path slurm_records;
+  BatchSettings settings;
+};
+
+// The jobs that others have given GPUs to, from the records of our Slurm prolog, the directories of NVIDIA's
+// and AMD's exporters, and the cgroups of the GPUs' processes. A job is there once a GPU, however many name
+// it.
+Workloads find_jobs(const Snapshot& snapshot, const JobPlaces& places);
+
+// Keeps the agent's jobs up to date, on a thread of its own: a site's directory may be on a slow file system.
+class JobWatcher {
+ public:
+  JobWatcher(AgentApi& agent, JobPlaces places, Duration interval);
+
+ private:
+  std::optional<Workloads> last_;
+  Worker worker_;
+};
+
+}  // namespace gputend::batch

@@ -1,0 +1,11 @@
+#pragma once
+
+// The agent's routes for the batch commands.
+namespace gputend::batch {
+
+inline constexpr const char* kClaimPath = "/api/v1/claim";
+inline constexpr const char* kReleasePath = "/api/v1/release";
+inline constexpr const char* kLoadPath = "/api/v1/gridengine/load";
+inline constexpr const char* kGresPath = "/api/v1/slurm/gres.conf";
+
+}  // namespace gputend::batch

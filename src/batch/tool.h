@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/time.h"
+
+// Running a scheduler's commands. No shell is involved, so every argument stays one word.
+namespace gputend::batch {
+
+using Variables = std::map<std::string, std::string>;
+
+Variables own_variables();
+// Those with which the process was started.
+Result<Variables> variables_of(int pid);
+// As NAME=value.
+std::vector<std::string> assignments(const Variables& variables);
+
+struct Tool {
+  std::string program;
+  std::optional<Variables> variables;  // instead of our environment
+  Duration timeout = std::chrono::seconds(15);
+
+  // Gives what it printed. `arguments` begin with the program's name for itself.
+  Result<std::string> run(const std::vector<std::string>& arguments, const std::stop_token& stop = {}) const;
+};
+
+// Runs the command that `words` name, from the PATH among these variables or from a usual place.
+Result<std::string> run_command(const std::vector<std::string>& words, const Variables& variables,
+                                const std::stop_token& stop = {});
+
+}  // namespace gputend::batch

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "cli/options.h"
+
+// The commands for shared servers and batch schedulers. As in commands.h, each gives its exit status.
+namespace gputend::cli {
+
+struct RunOptions {
+  int gpus = 1;
+  std::string resource;
+  std::string timeout;
+  bool no_binding = false;
+  bool quiet = false;
+};
+
+struct PrologOptions {
+  std::string wait;
+  bool per_slot = false;
+  bool rsmap = false;
+};
+
+// Any other status of a prolog puts its queue in error.
+inline constexpr int kRequeueJob = 99;
+inline constexpr int kHoldJobInError = 100;
+
+using Words = std::vector<std::string>;
+
+Result<int> run_with_gpus(const NodeOptions& node, const RunOptions& options, Words command);
+Result<int> release(const NodeOptions& node, const std::string& job_id);
+
+Result<int> gridengine_sensor(const NodeOptions& node, bool once);
+Result<int> gridengine_setup(const NodeOptions& node, const std::string& wait, bool apply);
+// These two run as root in a user's environment, and read nothing of it.
+Result<int> gridengine_prolog(const NodeOptions& node, const PrologOptions& options, const Words& site_hook);
+Result<int> gridengine_epilog(const NodeOptions& node, const Words& site_hook);
+
+Result<int> slurm_gres(const NodeOptions& node);
+Result<int> slurm_health(const NodeOptions& node);
+Result<int> slurm_prolog(const NodeOptions& node);
+Result<int> slurm_epilog(const NodeOptions& node);
+
+// The agent's child process.
+Result<int> compute_mode(const NodeOptions& node, const std::string& pci, const std::string& mode);
+
+}  // namespace gputend::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "batch/bookkeeper.h"
+#include "batch/job_finder.h"
+#include "cli/options.h"
+#include "config/config.h"
+#include "control/routes.h"
+
+// Joins src/batch to an agent.
+namespace gputend::cli {
+
+batch::JobPlaces job_places(const NodeOptions& options, const Config& config);
+
+// The sensor's and gres.conf's, which change nothing.
+void add_batch_pages(Routes& routes, const AgentApi& agent, const NodeOptions& options);
+
+// Opens the ledger on the control socket. The result must outlive the last request.
+std::unique_ptr<batch::Bookkeeper> open_ledger(Routes& routes, AgentApi& agent, const NodeOptions& options,
+                                               const Config& config);
+
+}  // namespace gputend::cli

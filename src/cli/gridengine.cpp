@@ -1,0 +1,121 @@
+#include <cstring>
+#include <iostream>
+
+#include "base/environment.h"
+#include "base/process.h"
+#include "batch/gridengine/consumable.h"
+#include "batch/gridengine/sensor.h"
+#include "batch/gridengine/setup.h"
+#include "batch/paths.h"
+#include "cli/ask.h"
+#include "cli/batch_commands.h"
+#include "http/client.h"
+
+// Grid Engine's load sensor, and setting a cell up.
+namespace gputend::cli {
+namespace {
+
+namespace gridengine = batch::gridengine;
+
+// A frozen agent must not make the sensor hang, which Grid Engine would take for good health.
+constexpr auto kLongestWaitForAgent = std::chrono::milliseconds(500);
+
+Result<gridengine::Load> read_load(const NodeOptions& node) {
+  const auto text = Asker(node).page(batch::kLoadPath);
+  GPUTEND_TRY(text);
+  return gridengine::decode_load(*text);
+}
+
+std::optional<gridengine::Load> load_from_agent(const Path& socket) {
+  const auto reply = http::fetch(socket, {.target = batch::kLoadPath, .timeout = kLongestWaitForAgent});
+  if (!reply || reply->status != 200) return std::nullopt;
+  auto load = gridengine::decode_load(reply->body);
+  return load ? std::optional(std::move(*load)) : std::nullopt;
+}
+
+// Grid Engine splits a hook at blanks, expands $ and has no quoting; the sensor's script is read by a shell.
+Result<std::string> as_plain_words(const Words& words) {
+  for (const auto& word : words) {
+    const auto plain = [](unsigned char c) {
+      return std::isalnum(c) != 0 || std::strchr("/._-+:", c) != nullptr;
+    };
+    if (!std::ranges::all_of(word, plain))
+      return fail("Grid Engine cannot be given \"{}\": use a path of letters, digits and ._-+:", word);
+  }
+  return join(words, " ");
+}
+
+Result<gridengine::Installation> installation_of(const NodeOptions& node, const std::string& wait) {
+  if (!wait.empty() && parse_duration(wait).value_or(std::chrono::hours(1)) > std::chrono::seconds(90))
+    return fail("--wait: \"{}\" is not a time of up to 90s", wait);
+  // Never the bundle's shell script, which as a hook would search the user's PATH.
+  auto command = node.own_command;
+  std::error_code error;
+  command.front() = std::filesystem::read_symlink("/proc/self/exe", error);
+  const auto socket = std::filesystem::absolute(node.socket_path()).lexically_normal();
+  const auto sensor =
+      std::filesystem::absolute(node.config_path()).lexically_normal().replace_filename("load-sensor");
+  const auto program = as_plain_words(command);
+  GPUTEND_TRY(program);
+  GPUTEND_TRY(as_plain_words({socket, sensor, wait}));
+  return gridengine::Installation{.host = host_name(),
+                                  .program = *program,
+                                  .socket = node.socket.empty() ? "" : " --socket " + socket.string(),
+                                  .wait = wait.empty() ? "" : " --wait " + wait,
+                                  .sensor = sensor};
+}
+
+}  // namespace
+
+Result<int> gridengine_sensor(const NodeOptions& node, bool once) {
+  const auto host = host_name();
+  const bool direct = node.pretend() || (node.names_a_source() && node.socket.empty());
+  std::optional<gridengine::Consumable> consumable;
+  if (!once && !direct && !environment("SGE_ROOT").empty())
+    consumable.emplace(gridengine::Master(batch::own_variables()), host);
+  gridengine::Sensor sensor(host);
+  const auto report = [&]() -> Result<int> {
+    std::optional<gridengine::Load> load;
+    if (direct) {
+      const auto read = read_load(node);
+      GPUTEND_TRY(read);
+      load = *read;
+    } else {
+      load = load_from_agent(node.socket_path());
+    }
+    if (consumable && load && !load->gpus.empty()) consumable->keep_at(load->capacity);
+    return print(
+        sensor.report(std::move(load), consumable ? consumable->capacity() : std::nullopt, wall_now()));
+  };
+  if (once) return report();
+  for (std::string request; std::getline(std::cin, request) && trim(request) != "quit";)
+    GPUTEND_TRY(report());
+  return 0;
+}
+
+Result<int> gridengine_setup(const NodeOptions& node, const std::string& wait, bool apply) {
+  if (apply && node.pretend())
+    return fail("--simulate and --from belong to `serve`; name that agent's --socket here");
+  const auto load = read_load(node);
+  GPUTEND_TRY(load);
+  if (load->gpus.empty())
+    return fail("cannot set up Grid Engine: this node has no GPU; see `gputend status`");
+  const auto installation = installation_of(node, wait);
+  GPUTEND_TRY(installation);
+  const gridengine::Master master(batch::own_variables());
+  const auto reached = master.run({"qconf", "-sh"});
+  if (apply) GPUTEND_TRY(reached);
+  if (!reached)
+    GPUTEND_TRY(print(fmt::format("# For a stock cell, since {}\n\n", printable(reached.error().message))));
+
+  const auto steps = gridengine::plan_setup(reached ? &master : nullptr, *load, *installation);
+  GPUTEND_TRY(steps);
+  for (const auto& step : *steps) {
+    GPUTEND_TRY(print(step.shown + "\n\n"));
+    if (apply) GPUTEND_TRY(step.take());
+  }
+  if (steps->empty()) return print("# Grid Engine is set up for this host.\n");
+  return print(apply ? "# Done.\n" : "# Nothing has been changed; --apply does all this.\n");
+}
+
+}  // namespace gputend::cli

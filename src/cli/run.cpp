@@ -1,0 +1,139 @@
+#include <sched.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <csignal>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "batch/processes.h"
+#include "batch/tool.h"
+#include "cli/ask.h"
+#include "cli/batch_commands.h"
+#include "cli/claiming.h"
+#include "model/cpu_list.h"
+
+// `run` and `release`.
+namespace gputend::cli {
+namespace {
+
+// As timeout(1) and the shell have them.
+constexpr int kTimedOut = 124;
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+constexpr int kSignalled = 128;
+
+void say(const std::string& text) { fmt::print(stderr, "gputend: {}\n", printable(text)); }
+
+// Only ever narrows what we were given, and not to nothing.
+void bind_to(const CpuList& near) {
+  std::vector<cpu_set_t> allowed(kMostCpus / CPU_SETSIZE);
+  auto chosen = allowed;
+  const auto size = allowed.size() * sizeof(cpu_set_t);
+  if (::sched_getaffinity(0, size, allowed.data()) != 0) return;
+  for (const int cpu : near) CPU_SET_S(static_cast<std::size_t>(cpu), size, chosen.data());
+  CPU_AND_S(size, chosen.data(), chosen.data(), allowed.data());
+  if (CPU_COUNT_S(size, chosen.data()) > 0) ::sched_setaffinity(0, size, chosen.data());
+}
+
+// The command stays in our process group, so that it has the terminal and job control works on both. Gives
+// its wait status.
+Result<int> supervise(Words command, const batch::Variables& variables) {
+  sigset_t watched;
+  sigset_t before;
+  sigemptyset(&watched);
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM})
+    sigaddset(&watched, signal);
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // Were it ignored, there would be no status to wait for.
+  pthread_sigmask(SIG_BLOCK, &watched, &before);
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &before);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  auto settings = batch::assignments(variables);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, command.front().c_str(), nullptr, &attributes,
+                                 pointers_to(command).data(), pointers_to(settings).data());
+  posix_spawnattr_destroy(&attributes);
+  if (error != 0) return fail_system(error, "cannot run {}", command.front());
+
+  int status = 0;
+  while (::waitpid(child, &status, WNOHANG) == 0) {
+    siginfo_t info{};
+    const int signal = ::sigwaitinfo(&watched, &info);
+    const bool from_the_keyboard = info.si_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
+    if (signal > 0 && signal != SIGCHLD && !from_the_keyboard) ::kill(child, signal);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return status;
+}
+
+int exit_status(const Result<int>& ending) {
+  if (!ending) {
+    say(ending.error().message);
+    return ending.error().code == ENOENT ? kNotFound : kCannotRun;
+  }
+  if (WIFEXITED(*ending)) return WEXITSTATUS(*ending);
+  // A shell leaves its loop only if we die of the interrupt too.
+  if (WTERMSIG(*ending) == SIGINT) static_cast<void>(std::raise(SIGINT));
+  return kSignalled + WTERMSIG(*ending);
+}
+
+Result<> check_not_pretend(const NodeOptions& node) {
+  if (node.pretend()) return fail("--simulate and --from belong to `serve`; name that agent's --socket here");
+  return {};
+}
+
+}  // namespace
+
+Result<int> run_with_gpus(const NodeOptions& node, const RunOptions& options, Words command) {
+  GPUTEND_TRY(check_not_pretend(node));
+  if (command.empty())
+    return fail("run needs a command after --, as in: gputend run --gpus 2 -- python train.py");
+  const auto patience = parse_duration(options.timeout);
+  if (!patience && !options.timeout.empty())
+    return fail("--timeout: \"{}\" is not a time such as 30s or 2h", options.timeout);
+  const auto self = batch::identify(::getpid());
+  if (!self) return fail("cannot find this process in /proc");
+  // Before the command starts, so that there is no moment in which a kill leaves it unmarked.
+  if (const auto marked = batch::carry_mark(batch::mark_of(*self)); !marked)
+    say(marked.error().message + "; the grant will end with this process");
+
+  const auto gpus = count_of(static_cast<unsigned>(options.gpus), "GPU");
+  const auto waiting = [&](const std::string& reason) {
+    if (!options.quiet) say(fmt::format("waiting for {}: {}", gpus, reason));
+  };
+  const auto grant =
+      await_grant(node.socket_path(), {{"count", options.gpus}, {"resource", options.resource}},
+                  patience ? Clock::now() + *patience : Instant::max(), waiting);
+  // If this is lost, the agent notices by itself.
+  const auto leave = [&] { static_cast<void>(send_release(node.socket_path(), Json::object())); };
+  if (!grant && grant.error().code != ETIMEDOUT)
+    return fail("cannot have {}: {}", gpus, grant.error().message);
+  if (!grant) {
+    leave();
+    say(fmt::format("gave up on {} after {}: {}", gpus, options.timeout, grant.error().message));
+    return kTimedOut;
+  }
+  return show(grant, [&](const Json& granted) -> Result<int> {
+    auto variables = granted.at("variables").get<batch::Variables>();
+    variables.merge(batch::own_variables());
+    if (!options.no_binding)
+      bind_to(parse_cpu_list(granted.at("cpus").get<std::string>()).value_or(CpuList{}));
+    const auto ending = supervise(std::move(command), variables);
+    leave();
+    return exit_status(ending);
+  });
+}
+
+Result<int> release(const NodeOptions& node, const std::string& job_id) {
+  GPUTEND_TRY(check_not_pretend(node));
+  const auto answer = send_release(node.socket_path(), {{"job_id", job_id}});
+  if (!answer) return fail("cannot release: {}", answer.error().message);
+  const bool held = answer->value("released", 0) > 0;
+  return print(fmt::format("job {} {}\n", printable(job_id), held ? "is released" : "has no grant"));
+}
+
+}  // namespace gputend::cli

@@ -1,0 +1,60 @@
+#include "base/environment.h"
+#include "base/process.h"
+#include "batch/paths.h"
+#include "batch/slurm/drain.h"
+#include "batch/slurm/job_records.h"
+#include "cli/ask.h"
+#include "cli/batch_commands.h"
+#include "control/routes.h"
+#include "http/client.h"
+
+// gres.conf and Slurm's hooks, whose environment is slurmd's own. main() turns a hook's error into status 0.
+namespace gputend::cli {
+
+namespace slurm = batch::slurm;
+
+Result<int> slurm_gres(const NodeOptions& node) {
+  const auto text = Asker(node).page(batch::kGresPath);
+  GPUTEND_TRY(text);
+  return print(*text);
+}
+
+Result<int> slurm_health(const NodeOptions& node) {
+  const auto host = host_name();
+  const auto name = environment("SLURMD_NODENAME", host.substr(0, host.find('.')));
+  // Only the agent's word counts: while it is away, the node stays as it is.
+  const auto reply = http::fetch(node.socket_path(), {.target = kStatusPath});
+  if (!reply)
+    return fail("cannot reach the agent on {}: {}", node.socket_path().string(), reply.error().message);
+
+  const auto records = slurm::records_beside(node.socket_path());
+  const auto earlier_jobs = list_names(records);
+  const auto variables = batch::own_variables();
+  const auto shown = batch::run_command({"scontrol", "show", "node", name}, variables);
+  GPUTEND_TRY(shown);
+  const auto state = slurm::read_node_state(*shown);
+  GPUTEND_TRY(state);
+  // An idle node has no job, whatever epilog failed to run.
+  if (state->states.contains("IDLE") && !state->states.contains("COMPLETING")) {
+    for (const auto& id : earlier_jobs) slurm::forget_job(records, id);
+  }
+  return show(parse_json_object(reply->body), [&](const Json& status) -> Result<int> {
+    auto words = slurm::update_for(*state, status);
+    if (words.empty()) return 0;
+    words.insert(words.begin(), {"scontrol", "update", "nodename=" + name});
+    GPUTEND_TRY(batch::run_command(words, variables));
+    return print(join(words, " ") + "\n");
+  });
+}
+
+Result<int> slurm_prolog(const NodeOptions& node) {
+  GPUTEND_TRY(slurm::record_job(slurm::records_beside(node.socket_path()), batch::own_variables()));
+  return 0;
+}
+
+Result<int> slurm_epilog(const NodeOptions& node) {
+  slurm::forget_job(slurm::records_beside(node.socket_path()), environment("SLURM_JOB_ID"));
+  return 0;
+}
+
+}  // namespace gputend::cli

@@ -1,0 +1,52 @@
+#include "config/sections.h"
+
+namespace gputend {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string read_directory(const Value& value) {
+  return lower(value.text()) == "off" ? "" : value.absolute_path();
+}
+
+GangliaSettings::Channel read_channel(const Value& value) {
+  const auto text = value.text();
+  const auto colon = text.ends_with(']') ? std::string::npos : text.rfind(':');
+  GangliaSettings::Channel channel{.host = text.substr(0, colon),
+                                   .port = colon != std::string::npos ? text.substr(colon + 1) : "8649"};
+  auto& host = channel.host;
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  if (host.empty() || host.find_first_of(bracketed ? " ,/" : " ,/:") != std::string::npos ||
+      parse_integer<std::uint16_t>(channel.port).value_or(0) == 0)
+    value.reject("HOST or HOST:PORT, with an IPv6 address in brackets");
+  return channel;
+}
+
+void read_batch(const Value& section, BatchSettings& settings) {
+  section.keys({
+      {"exclusive", [&](const Value& value) { settings.exclusive = value.boolean(); }},
+      {"hpc_job_mapping_dir",
+       [&](const Value& value) { settings.hpc_job_mapping_dir = read_directory(value); }},
+      {"amd_job_dir", [&](const Value& value) { settings.amd_job_dir = read_directory(value); }},
+  });
+}
+
+void read_ganglia(const Value& section, GangliaSettings& settings) {
+  section.keys({
+      {"send_to",
+       [&](const Value& list) {
+         for (const auto& item : list.items()) settings.send_to.push_back(read_channel(item));
+       }},
+      {"interval", [&](const Value& value) { settings.interval = value.duration(100ms, 1h); }},
+  });
+}
+
+}  // namespace
+
+std::vector<Value::Key> batch_keys(Config& config) {
+  return {{"batch", [&config](const Value& value) { read_batch(value, config.batch); }},
+          {"ganglia", [&config](const Value& value) { read_ganglia(value, config.ganglia); }}};
+}
+
+}  // namespace gputend

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+
+namespace gputend {
+
+struct BatchSettings {
+  bool exclusive = false;  // compute mode, while a GPU is granted
+  // Where the site's hooks name jobs for the vendors' exporters. Empty for none.
+  std::string hpc_job_mapping_dir;
+  std::string amd_job_dir = "/var/run/exporter";
+
+  bool operator==(const BatchSettings&) const = default;
+};
+
+struct GangliaSettings {
+  struct Channel {
+    std::string host;
+    std::string port;
+
+    bool operator==(const Channel&) const = default;
+  };
+  std::vector<Channel> send_to;
+  Duration interval = std::chrono::seconds(15);
+
+  bool operator==(const GangliaSettings&) const = default;
+};
+
+}  // namespace gputend
