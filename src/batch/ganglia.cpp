@@ -143,7 +143,7 @@ Result<> send_to(const GangliaSettings::Channel& channel, const std::vector<Metr
   const auto failure = [&] { return fail_system(errno, "cannot send to {}:{}", channel.host, channel.port); };
   if (::connect(socket.get(), address->ai_addr, address->ai_addrlen) != 0) return failure();
 
-  // gmond's receive buffer holds some 270 datagrams, and eight GPUs have 400.
+  // Eight GPUs make some 400 datagrams, which in one burst could overflow gmond's receive buffer.
   constexpr std::size_t kBurst = 32;
   const auto host = host_name();
   for (std::size_t sent = 0; const auto& metric : metrics) {

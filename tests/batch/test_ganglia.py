@@ -45,3 +45,13 @@ def test_gmond_shows_the_names_of_the_nvml_module_also_after_its_restart(host, s
     nvidia.set_uncorrectable(2, 1)
     with gmond(scratch):
         settles(lambda: shown("gpu1_healthy", "gpu2_healthy"), {"gpu1_healthy": "1", "gpu2_healthy": "0"})
+
+
+def test_a_driver_that_loads_late_is_picked_up(host, serve, scratch):
+    nvidia = Nvidia(host, installed=False)
+    with gmond(scratch):
+        serve(ganglia={"send_to": ["127.0.0.1:8649"], "interval": "300ms"})
+        until(lambda: shown("gpu_num"))
+        assert shown("gpu0_temp") == {}
+        nvidia.install()
+        settles(lambda: shown("gpu_num", "gpu0_temp"), {"gpu_num": "8", "gpu0_temp": "40C"})

@@ -64,10 +64,8 @@ def test_the_hooks_heed_nothing_that_the_user_sets(cell, batch, scratch):
 def test_a_grant_is_reclaimed_when_its_prolog_dies_half_way(cell, batch, scratch):
     agent = cell.start()
     pid = batch.directory / "pid"
-    set_hook(
-        "prolog",
-        f"root@{script(scratch / 'prolog', f'{GPUTEND} gridengine prolog && echo $$ >{pid} && exec sleep infinity || exit 99')}",
-    )
+    stalling = f"{GPUTEND} gridengine prolog || exit; echo $$ >{pid}; exec sleep infinity"
+    set_hook("prolog", f"root@{script(scratch / 'prolog', stalling)}")
     set_hook("epilog", "NONE")
     job = cell.submit(2)
     prolog = int(until(pid.read_text))

@@ -73,7 +73,8 @@ def test_a_process_shows_its_job_by_its_cgroup(host, serve):
     [
         ("Name=gpu File=/dev/nvidia[0-7]", [3, 4]),  # Minors 0 and 1.
         (
-            "NodeName=n[01-06],m1 Name=gpu File=/dev/nvidia[0-7]\r\nnodename=n[07-9] name=GPU \\\n file=/dev/nvidia[7,5]",
+            "NodeName=n[01-06],m1 Name=gpu File=/dev/nvidia[0-7]\r\n"
+            "nodename=n[07-9] name=GPU \\\n file=/dev/nvidia[7,5]",
             [0, 2],
         ),
         ("# Name=gpu File=/dev/nvidia3\nName=mps File=/dev/nvidia3\nAutoDetect=nvml", [0, 1]),
@@ -99,6 +100,13 @@ def test_gres_conf_has_minors_and_whole_sockets_of_logical_cores(host):
     assert lines[1] == "#   Gres=gpu:a100___x__file__y:1,gpu:nvidia_a100_80gb_pcie:7"
     assert lines[3].split()[2:5] == ["File=/dev/nvidia5", "Cores=0-3", "Links=-1,12,0,0,0,0,0,0"]
     assert lines[7].split()[2:5] == ["File=/dev/nvidia1", "Cores=4-7", "Links=0,0,0,0,-1,12,0,0"]
+
+
+@pytest.mark.parametrize(("machine", "devices"), [("dgx1-v100", 8), ("mi300x-cpx", 64)])
+def test_gres_conf_of_a_simulated_machine_says_so(machine, devices):
+    text = gputend("slurm", "gres", "--simulate", machine).stdout
+    assert "for a simulated machine" in text
+    assert len({word for word in text.split() if word.startswith("File=")}) == devices
 
 
 def test_gres_conf_has_partitions_of_both_vendors(host):

@@ -78,6 +78,15 @@ std::vector<std::string> files_of(const Identity& gpu, const Partition* partitio
   return files;
 }
 
+// A simulated GPU has no files, so it gets such as a real one would have.
+std::vector<std::string> made_up_files(const Device& device, int position) {
+  if (device.gpu->identity.vendor == Vendor::kAmd) return {fmt::format("/dev/dri/renderD{}", 128 + position)};
+  const auto card = fmt::format("/dev/nvidia{}", device.gpu->index);
+  if (device.partition == nullptr) return {card};
+  const auto capability = [](int minor) { return fmt::format("/dev/nvidia-caps/nvidia-cap{}", minor); };
+  return {card, capability(2 * position), capability(2 * position + 1)};
+}
+
 // "a,b[0-2,07]c" is a, b0c, b1c, b2c and b07c. Node names and files are both written so.
 std::vector<std::string> expand(std::string_view list) {
   constexpr std::size_t kMostNames = 100'000;
@@ -131,6 +140,9 @@ std::vector<Device> devices_of(const Snapshot& snapshot) {
       devices.push_back({.gpu = &gpu, .partition = &partition, .files = files_of(identity, &partition)});
   }
   std::ranges::stable_sort(devices, {}, [](const Device& device) { return device.gpu->identity.pci; });
+  for (int position = 0; auto& device : devices) {
+    if (snapshot.origin == Origin::kSimulated) device.files = made_up_files(device, position++);
+  }
   return devices;
 }
 
