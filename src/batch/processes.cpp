@@ -20,8 +20,7 @@ struct Stat {
 };
 
 std::optional<Stat> read_stat(int pid) {
-  constexpr std::size_t kState = 0, kParent = 1, kThreads = 17,
-                        kStarted = 19;  // NOLINT(*-isolate-declaration)
+  enum Field : std::uint8_t { kState = 0, kParent = 1, kThreads = 17, kStarted = 19 };  // after the name
   const auto text = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
   // The name may have parentheses of its own.
   const auto begin = text.find('(');

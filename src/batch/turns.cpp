@@ -20,6 +20,7 @@ std::string why_taken(const GpuState& gpu) {
   std::vector<std::string> names;
   if (gpu.health == Health::kUnhealthy) return "withdrawn";
   if (!gpu.usable() || !gpu.sample) return "not answering";
+  names.reserve(gpu.workloads.size());
   for (const auto& workload : gpu.workloads)
     names.push_back(workload.holder() + (workload.user.empty() ? "" : fmt::format(" ({})", workload.user)));
   if (!names.empty()) return "held by " + join(names, ", ");

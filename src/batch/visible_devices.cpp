@@ -63,8 +63,8 @@ Variables visible_devices(const Snapshot& snapshot, const std::vector<Share>& sh
   if (rocm.empty()) return variables;
 
   // HIP chooses again among what ROCr shows, by its own variable or else by CUDA's.
-  std::vector<std::string> all;
-  for (std::size_t ordinal = 0; ordinal < rocm.size(); ++ordinal) all.push_back(std::to_string(ordinal));
+  std::vector<std::string> all(rocm.size());
+  for (std::size_t ordinal = 0; ordinal < rocm.size(); ++ordinal) all[ordinal] = std::to_string(ordinal);
   variables["HIP_VISIBLE_DEVICES"] = join(all, ",");
   if (!has(Vendor::kNvidia)) variables["CUDA_VISIBLE_DEVICES"] = join(all, ",");
   return variables;

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import GPUTEND
 from harness.agent import Agent
-from harness.host import Host
+from harness.host import Host, gputend
 from harness.nvidia import nvlink_pairs
 
 ROUNDS = 300
@@ -67,7 +67,7 @@ def main():
                 timed(lambda: subprocess.run(["mkdir", *locks], check=True), lambda: [lock.rmdir() for lock in locks]),
             ),
             "`run --gpus 2 -- true`, whole": (
-                timed(lambda: agent.run("run", "--gpus", 2, "--", "true")),
+                timed(lambda: gputend("run", "--socket", agent.socket, "--gpus", 2, "--", "true")),
                 timed(lambda: subprocess.run(["flock", scratch / "lock", "true"], check=True)),
             ),
         }

@@ -167,6 +167,7 @@ Result<std::string> write_gres_conf(const Snapshot& snapshot, const Path& host_r
                          links_of(device, devices, *snapshot.topology), name_of(gpu.identity.vendor));
   }
   std::vector<std::string> gres;
+  gres.reserve(counts.size());
   for (const auto& [type, count] : counts) gres.push_back(fmt::format("gpu:{}:{}", type, count));
   return fmt::format(
       "# From `gputend slurm gres`{}. slurm.conf needs GresTypes=gpu and, for this node:\n#   "
