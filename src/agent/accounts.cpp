@@ -34,6 +34,7 @@ std::vector<Slice> slices_of(const GpuState& gpu) {
   if (partitions.empty() || (gpu.identity.vendor == Vendor::kAmd && partitions.size() == 1))
     return {{.busy = gpu.sample ? gpu.sample->readings[Reading::kUtilization] : std::nullopt}};
   std::vector<Slice> slices;
+  slices.reserve(partitions.size());
   for (std::size_t i = 0; i < partitions.size(); ++i) {
     // AMD's partitions are equal, and use all of the GPU.
     slices.push_back({partitions[i].id,

@@ -24,7 +24,7 @@ std::size_t shorten(std::string& text, std::size_t most_rows, std::size_t width)
     const auto colours = contains(line, "\x1b") ? std::string_view("\x1b[32m\x1b[0m").size() : 0;
     const auto needed = 1 + ((std::max<std::size_t>(letters_in(line) - colours, 1) - 1) / width);
     if (rows + needed + (rest.empty() ? 0 : 1) > most_rows) {
-      text.replace(start, std::string::npos, fmt::format("… {} more\n", 1 + std::ranges::count(rest, '\n')));
+      text = fmt::format("{}… {} more\n", text.substr(0, start), 1 + std::ranges::count(rest, '\n'));
       return rows + 1;
     }
     rows += needed;

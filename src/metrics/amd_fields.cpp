@@ -1,5 +1,7 @@
 #include "metrics/amd_fields.h"
 
+#include <cmath>
+
 namespace gputend::metrics::amd {
 namespace {
 
@@ -51,7 +53,7 @@ Field mebibytes(const char* name, const char* help, std::optional<Reading> readi
   return of_card(name, help, [=](const GpuState& gpu, const Sample& sample, const Emit& emit) {
     const auto bytes =
         reading ? sample.readings[*reading] : std::optional<double>(gpu.identity.memory_total_bytes);
-    if (bytes) emit(static_cast<double>(static_cast<std::uint64_t>(*bytes) / kMebibyte), {});
+    if (bytes) emit(std::floor(*bytes / static_cast<double>(kMebibyte)), {});
   });
 }
 
@@ -66,11 +68,11 @@ void add_ecc_fields(std::vector<Field>& all) {
   for (const auto& [kind, member] :
        {std::pair("correct", &EccCounts::correctable), std::pair("uncorrect", &EccCounts::uncorrectable),
         std::pair("deferred", &EccCounts::deferred)}) {
-    const auto count = [member](std::optional<EccBlock> block) {
+    const auto count = [of_kind = member](std::optional<EccBlock> block) {
       return [=](const GpuState&, const Sample& sample, const Emit& emit) {
         std::optional<double> total;
         for (const auto& counts : sample.ecc_blocks) {
-          if (const auto errors = counts.*member; errors && block.value_or(counts.block) == counts.block)
+          if (const auto errors = counts.*of_kind; errors && block.value_or(counts.block) == counts.block)
             total = total.value_or(0) + static_cast<double>(*errors);
         }
         emit(total, {});

@@ -9,6 +9,7 @@ namespace {
 
 void write_own(Writer& out, const Snapshot& snapshot, const MetricsSettings& settings) {
   std::vector<Labels> of_gpus;
+  of_gpus.reserve(snapshot.gpus.size());
   for (const auto& gpu : snapshot.gpus)
     of_gpus.push_back(Labels().add("gpu", std::to_string(gpu.index)).add("uuid", gpu.identity.id()));
   const Labels none;

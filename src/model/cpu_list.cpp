@@ -26,7 +26,7 @@ std::string format_cpu_list(const CpuList& cpus) {
   for (auto next = cpus.begin(); next != cpus.end();) {
     const int first = *next;
     int last = first;
-    while (++next != cpus.end() && *next == last + 1) ++last;
+    for (++next; next != cpus.end() && *next == last + 1; ++next) ++last;
     ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
   }
   return join(ranges, ",");
