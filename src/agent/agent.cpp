@@ -146,7 +146,7 @@ void Agent::save(Instant now) {
   } else {
     saved_.reset();
     next_save_attempt_ = now + std::min<Duration>(5 * interval_, 5s);
-    set_problem("state", saved.error().message + "; faults will not outlive this agent");
+    set_problem("state", saved.error().message + "; faults will not outlive this agent, nor will grants");
   }
 }
 

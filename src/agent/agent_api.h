@@ -29,7 +29,7 @@ class AgentApi {
   // A GPU's workloads are its pods, the jobs that others have given it to, and the ledger's grants.
   virtual void set_workloads(Workloads workloads) = 0;
   virtual void set_jobs(Workloads jobs) = 0;
-  // By its return the ledger is stored and in the snapshot.
+  // By its return the ledger is in the snapshot, and stored unless there is a `state` problem.
   virtual void set_ledger(Ledger ledger) = 0;
 
   // `owner` is a GPU's id, or a vendor's name for a fault of the node.

@@ -18,7 +18,13 @@ constexpr auto kTimeToVacate = 60s;
 constexpr int kMostClaimsOfAUser = 1000;
 
 bool is_same(const Claim& a, const Claim& b) {
-  return a.scheduler == b.scheduler && a.job_id == b.job_id && a.mark == b.mark;
+  return a.scheduler == b.scheduler && a.mark == b.mark && (a.mark != 0 || a.job_id == b.job_id);
+}
+
+bool is_fit(const Snapshot& snapshot, const Share& share) {
+  const auto resources = resources_for(snapshot, share.device.resource);
+  const auto* offer = resources.empty() ? nullptr : resources.front()->find(share.device.id);
+  return offer != nullptr && batch::is_fit(snapshot, *offer);
 }
 
 bool pass_on(Claim& claim) {
@@ -54,8 +60,15 @@ Bookkeeper::Bookkeeper(AgentApi& agent, ExclusiveMode::Command mode_command, boo
 
 Result<Bookkeeper::Standing> Bookkeeper::ask(const Claim& claim, const std::vector<std::string>& named_gpus) {
   const std::scoped_lock lock(mutex_);
-  // A requeued job comes back with another owner.
-  strike([&](const Claim& earlier) { return is_same(earlier, claim) && earlier.owner != claim.owner; });
+  strike([&](Claim& earlier) {
+    if (!is_same(earlier, claim)) return false;
+    // Who still asks has not started, and must not on a GPU that has failed since it was set aside.
+    const auto now = agent_.snapshot();
+    if (!std::ranges::all_of(earlier.shares, [&](const Share& share) { return is_fit(*now, share); }))
+      earlier.shares.clear();
+    // A requeued job comes back with another owner.
+    return earlier.owner != claim.owner || (!earlier.granted() && claim.scheduler != Scheduler::kRun);
+  });
   const auto snapshot = agent_.snapshot();
   auto ledger = *snapshot->ledger;
   auto& claims = ledger.claims;
@@ -65,6 +78,9 @@ Result<Bookkeeper::Standing> Bookkeeper::ask(const Claim& claim, const std::vect
     if (std::ranges::count(claims, claim.uid, &Claim::uid) >= kMostClaimsOfAUser)
       return fail("{} has {} requests already", claim.user, kMostClaimsOfAUser);
     entry = claims.insert(claims.end(), claim);
+    // The id of a `run` has a PID, which may be used again while its heirs live.
+    while (claim.mark != 0 && std::ranges::count(claims, entry->job_id, &Claim::job_id) > 1)
+      entry->job_id += '+';
   }
 
   Standing standing;
@@ -80,7 +96,7 @@ Result<Bookkeeper::Standing> Bookkeeper::ask(const Claim& claim, const std::vect
     entry->since = wall_now();
     last_asked_.erase(claim.mark);
     commit(ledger);
-    log::info("job {} of {} has {}", claim.job_id, claim.user, name_gpus(*snapshot, *entry));
+    log::info("job {} of {} has {}", entry->job_id, claim.user, name_gpus(*snapshot, *entry));
   }
   if (exclusive_.is_ready(*snapshot, *entry)) standing.shares = entry->shares;
   return standing;

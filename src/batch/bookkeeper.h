@@ -19,8 +19,8 @@ class Bookkeeper {
     std::string waiting_for;
     std::size_t ahead = 0;
   };
-  // Is asked again until there are shares, and then always gives the same. A claim of `run` keeps its place
-  // meanwhile; a scheduler has a queue of its own. Fails for one that can never be served.
+  // Is asked again until there are shares, and then gives the same while they are fit. A claim of `run` keeps
+  // its place meanwhile; a scheduler has a queue of its own. Fails for one that can never be served.
   Result<Standing> ask(const Claim& claim, const std::vector<std::string>& named_gpus);
 
   // Gives how many claims ended: it is no mistake if there is none. Fails for another user's.

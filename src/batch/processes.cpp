@@ -92,8 +92,7 @@ std::optional<ProcessId> find_heir(const Claim& claim) {
       // Anyone can copy a mark.
       const auto uid = first_column(proc, name + "/status", "\nUid:");
       const auto process = identify(*pid);
-      if (process && process != claim.owner && (claim.uid == 0 || uid == claim.uid || uid == 0U))
-        return process;
+      if (process && process != claim.owner && (uid == claim.uid || uid == 0U)) return process;
     }
   }
   return std::nullopt;

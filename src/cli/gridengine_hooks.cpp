@@ -1,6 +1,7 @@
 #include <cerrno>
 #include <thread>
 
+#include "base/say.h"
 #include "base/text.h"
 #include "batch/gridengine/job.h"
 #include "batch/gridengine/master.h"
@@ -22,7 +23,7 @@ constexpr auto kUsualWait = 20s;
 
 // It lands in the job's error file.
 int requeue(const Job& job, const std::string& cause) {
-  fmt::print(stderr, "gputend: job {} goes back to the queue: {}\n", job.id, printable(cause));
+  say(fmt::format("job {} goes back to the queue: {}", job.id, cause));
   return kRequeueJob;
 }
 

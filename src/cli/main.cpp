@@ -2,11 +2,12 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include <cstdio>
+#include <csignal>
 #include <functional>
 
 #include "base/environment.h"
 #include "base/process.h"
+#include "base/say.h"
 #include "base/text.h"
 #include "cli/batch_commands.h"
 #include "cli/commands.h"
@@ -70,6 +71,12 @@ void shed_untrusted_environment(const Words& words) {
 int status_of_an_error(const Words& words) {
   if (is_one_of(words, {"gridengine prolog"})) return kHoldJobInError;
   return is_one_of(words, {"gridengine epilog", "slurm health", "slurm prolog", "slurm epilog"}) ? 0 : kError;
+}
+
+// Nor may a hook die of a write to the job's files. Unlike SIG_IGN, a handler does not pass to a site's hook.
+void survive_failed_writes(const Words& words) {
+  if (status_of_an_error(words) == kError) return;
+  for (const int signal : {SIGPIPE, SIGXFSZ}) static_cast<void>(std::signal(signal, [](int) {}));
 }
 
 class CommandLine {
@@ -401,8 +408,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   auto words = gputend::cli::command_named(argv[0]);
   words.insert(words.end(), argv + 1, argv + argc);
   gputend::cli::shed_untrusted_environment(words);
+  gputend::cli::survive_failed_writes(words);
   const auto status = gputend::cli::CommandLine(argc).run(words);
   if (status) return *status;
-  fmt::print(stderr, "gputend: {}\n", gputend::printable(status.error().message));
+  gputend::say(status.error().message);
   return gputend::cli::status_of_an_error(words);
 }

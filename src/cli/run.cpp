@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/process.h"
+#include "base/say.h"
 #include "base/text.h"
 #include "batch/processes.h"
 #include "batch/tool.h"
@@ -23,8 +24,6 @@ constexpr int kTimedOut = 124;
 constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
 constexpr int kSignalled = 128;
-
-void say(const std::string& text) { fmt::print(stderr, "gputend: {}\n", printable(text)); }
 
 // Only ever narrows what we were given, and not to nothing.
 void bind_to(const CpuList& near) {

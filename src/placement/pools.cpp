@@ -85,7 +85,7 @@ class Builder {
 
   std::string name_for(const Pool& pool, const Piece& piece) const {
     const auto usual = usual_resource(gpu(piece.part.gpu).identity, settings_);
-    const auto name = pool.settings.resource.empty() ? usual : pool.settings.resource;
+    auto name = pool.settings.resource.empty() ? usual : pool.settings.resource;
     if (piece.kind.empty()) return name;
     return name == usual ? name.substr(0, name.find('/') + 1) + piece.kind : name + "-" + piece.kind;
   }

@@ -77,9 +77,9 @@ std::optional<Mask> brute_force(const Board& board, int count) {
 // Values come from small ranges, so that ties reach the last criteria.
 Board random_board(std::mt19937& random) {
   const auto below = [&](std::size_t limit) { return static_cast<int>(random() % limit); };
-  const auto size = static_cast<std::size_t>(1 + below(9));
+  const auto size = 1 + static_cast<std::size_t>(below(9));
   const auto units = static_cast<std::size_t>(below(2) == 0 ? 1 : 4);
-  const auto variety = static_cast<std::size_t>(1 + below(3));
+  const auto variety = 1 + static_cast<std::size_t>(below(3));
   Board board{.spread = below(3) == 0};
   for (std::size_t i = 0; i < size; ++i) {
     const int free = below(4) == 0 ? 0 : 1 + below(units);

@@ -21,6 +21,7 @@ struct Node {
     const auto simulation = simulate(machine).value();
     const auto listed = std::get<Listed>(simulation.driver->list());
     std::vector<GpuState> gpus;
+    gpus.reserve(listed.gpus.size());
     for (const auto pci : listed.gpus)
       gpus.push_back(
           {.index = static_cast<int>(gpus.size()), .identity = simulation.driver->open(pci)->identify()});

@@ -131,6 +131,11 @@ def test_gres_conf_has_partitions_of_both_vendors(host):
 def test_a_hook_that_fails_never_disables_the_queue_or_the_node(hook, status, scratch):
     gputend(*hook.split(), "--socket", scratch / "absent", expect=status, env={})
     assert "--no-such-option" in gputend(*hook.split(), "--no-such-option", expect=status).stderr
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open("/dev/full", "w") as full_disk, open(writer, "w") as broken_pipe:
+        for errors in (full_disk, broken_pipe):
+            assert subprocess.call([GPUTEND, *hook.split(), "--no-such-option"], stderr=errors) == status
 
 
 def test_the_sensor_speaks_the_protocol_and_never_waits_for_the_agent(host, serve, scratch):

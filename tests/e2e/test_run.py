@@ -1,11 +1,13 @@
 """`gputend run`, and the ledger behind it."""
 
+import http.client
 import json
 import os
 import pwd
 import random
 import selectors
 import signal
+import socket
 import sys
 from functools import partial
 
@@ -211,6 +213,23 @@ def test_a_leftover_process_is_named_and_its_gpu_withheld(host, serve, start):
     assert variables(agent)["GPUTEND_GPUS"] == "0"
     nvidia.set(1, compute_processes="")
     assert both.gpus() == [0, 1]
+
+
+def test_a_grant_that_is_asked_for_again_is_the_same_unless_its_gpu_has_failed(serve):
+    agent = serve("--simulate", "hgx-h100").ready()
+
+    def ask():
+        with socket.socket(socket.AF_UNIX) as stream:
+            stream.connect(str(agent.socket))
+            connection = http.client.HTTPConnection("localhost")
+            connection.sock = stream
+            connection.request("POST", "/api/v1/claim", json.dumps({"count": 1}))
+            return json.load(connection.getresponse())["variables"]["GPUTEND_GPUS"]
+
+    assert [ask(), ask()] == ["0", "0"]
+    agent.run("inject", "--gpu", 0, "--ecc", 1)
+    assert ask() == "1"
+    assert list(jobs(agent)) == [1]
 
 
 def test_exclusive_mode_is_set_before_the_command_and_restored_even_after_a_kill(host, serve, start, scratch):

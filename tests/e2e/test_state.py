@@ -193,7 +193,7 @@ def test_200_kills_at_random_moments_lose_no_fault_that_was_shown_and_replay_no_
     def faults():
         return {(gpu["index"], fault["subject"]) for gpu in agent.status()["gpus"] for fault in gpu["faults"]}
 
-    for _ in range(200):
+    for kill in range(200):
         agent.ready()
         assert shown <= faults()
         gpu = chance.randrange(8)
@@ -201,12 +201,16 @@ def test_200_kills_at_random_moments_lose_no_fault_that_was_shown_and_replay_no_
             agent.run("clear", "--gpu", gpu)
             shown = {fault for fault in shown if fault[0] != gpu}
             assert gpu not in dict(faults())
-        nvidia.signal(gpu, chance.choice(codes))
+        code = chance.choice(codes)
+        nvidia.signal(gpu, code)
         nvidia.log_xid(chance.randrange(8), 31)
         logged += 1
-        for _ in range(chance.randrange(8)):  # So that the kill falls before, during or after the write.
+        if kill % 4 == 3:  # However quick the machine, some kills follow a fault that was shown.
+            until(lambda fault=(gpu, str(code)): fault in faults())
+            shown |= faults()
+        for _ in range(chance.randrange(16)):  # So that the kill falls before, during or after the write.
             shown |= faults()
         agent.kill()
         agent.start()
-    assert len(shown) >= 10 and shown <= faults()
+    assert shown and shown <= faults()
     settles(lambda: sum(event["count"] for event in agent.events() if event["code"] == 31), logged)

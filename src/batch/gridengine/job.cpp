@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "base/process.h"
+#include "base/say.h"
 #include "batch/gridengine/load.h"
 #include "batch/gridengine/master.h"
 #include "batch/processes.h"
@@ -90,7 +91,7 @@ Result<int> Job::run_site_hook(std::vector<std::string> words) const {
   const pid_t child = ::fork();
   if (child == 0) {
     if (become(user)) ::execve(program.c_str(), pointers_to(words).data(), pointers_to(settings).data());
-    fmt::print(stderr, "gputend: cannot run {} as {}\n", printable(program), printable(user));
+    say(fmt::format("cannot run {} as {}", program, user));
     ::_exit(1);
   }
   int status = 0;

@@ -161,7 +161,8 @@ std::vector<AmdDetail> details_of(const Table& table) {
        {std::pair(kHbmHeat, Kind::kHbmTemperature), std::pair(kDieBusy, Kind::kDieBusy),
         std::pair(kXgmiRead, Kind::kLinkReceived), std::pair(kXgmiWritten, Kind::kLinkTransmitted),
         std::pair(kBandwidth, Kind::kPcieBandwidth)}) {
-    for (std::uint8_t partition = 0; partition < (item == kDieBusy ? 8 : 1); ++partition) {
+    const std::uint8_t partitions = item == kDieBusy ? 8 : 1;
+    for (std::uint8_t partition = 0; partition < partitions; ++partition) {
       for (std::uint8_t index = 0; index < std::min<std::size_t>(table.count(item), 16); ++index) {
         const auto value = table.value(item, index, partition);
         if (value && (item != kHbmHeat || *value != 0))
