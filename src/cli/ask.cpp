@@ -74,11 +74,15 @@ Result<Json> Asker::document(const std::string& path, const Json& question) {
   return json;
 }
 
+Result<> check_not_pretend(const NodeOptions& options) {
+  if (options.pretend())
+    return fail("--simulate and --from belong to `serve`; name that agent's --socket here");
+  return {};
+}
+
 Result<int> tell(const NodeOptions& options, const std::string& what, const std::string& command) {
-  // Otherwise a command meant for a simulation could reach the agent of the real GPUs.
-  if (options.pretend()) {
-    return fail("cannot {}: --simulate and --from belong to `serve`; name that agent's --socket here", what);
-  }
+  if (const auto real = check_not_pretend(options); !real)
+    return fail("cannot {}: {}", what, real.error().message);
   const auto reply = http::fetch(
       options.socket_path(),
       {.method = "POST", .target = kCommandPath, .body = command, .timeout = std::chrono::seconds(15)});

@@ -36,6 +36,9 @@ class Asker {
   std::unique_ptr<Routes> routes_;
 };
 
+// Refuses --simulate and --from, or a command meant for a simulation could reach the agent of the real GPUs.
+Result<> check_not_pretend(const NodeOptions& options);
+
 // Sends a command to the running agent and prints its answer. `what` names it in errors.
 Result<int> tell(const NodeOptions& options, const std::string& what, const std::string& command);
 

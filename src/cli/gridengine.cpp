@@ -94,8 +94,7 @@ Result<int> gridengine_sensor(const NodeOptions& node, bool once) {
 }
 
 Result<int> gridengine_setup(const NodeOptions& node, const std::string& wait, bool apply) {
-  if (apply && node.pretend())
-    return fail("--simulate and --from belong to `serve`; name that agent's --socket here");
+  if (apply) GPUTEND_TRY(check_not_pretend(node));
   const auto load = read_load(node);
   GPUTEND_TRY(load);
   if (load->gpus.empty())

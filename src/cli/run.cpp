@@ -80,11 +80,6 @@ int exit_status(const Result<int>& ending) {
   return kSignalled + WTERMSIG(*ending);
 }
 
-Result<> check_not_pretend(const NodeOptions& node) {
-  if (node.pretend()) return fail("--simulate and --from belong to `serve`; name that agent's --socket here");
-  return {};
-}
-
 }  // namespace
 
 Result<int> run_with_gpus(const NodeOptions& node, const RunOptions& options, Words command) {
