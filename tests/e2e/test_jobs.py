@@ -168,6 +168,15 @@ def test_the_sensor_speaks_the_protocol_and_never_waits_for_the_agent(host, serv
         assert sensor.wait(60) == 0
 
 
+def test_no_name_can_add_a_line_or_an_escape_to_the_sensors_report(host, serve):
+    nvidia = Nvidia(host, ["h100"])
+    nvidia.set(0, name='<b>"x"\rend\x1b[2J', compute_processes="7 1")
+    write(host.root / "proc/7/comm", "a\nend\nbegin")
+    lines = serve().ready(1).run("gridengine", "sensor", "--once").stdout.splitlines()
+    assert f'{socket.gethostname()}:gpu.0.name:<b>"x"\ufffdend\ufffd[2J' in lines
+    assert [line for line in lines if not line.startswith(f"{socket.gethostname()}:gpu")] == ["begin", "end"]
+
+
 def test_one_report_and_the_setup_need_neither_agent_nor_cell(scratch):
     assert ":gpu_usable:8\n" in gputend("gridengine", "sensor", "--once", "--simulate", "mi300x").stdout
     assert ":gpu_unhealthy:1\n" in gputend("gridengine", "sensor", "--once", "--socket", scratch / "absent").stdout
