@@ -71,6 +71,7 @@ test_cluster() {
     NO_LAB_BECAUSE=$obstacle pytest tests/cluster
     return
   fi
+  install_packages hipcc
   start_lab in_lab "$python" -m pytest tests/cluster "${second[@]/#/--ignore=}"
   start_lab in_lab "$python" -m pytest "${second[@]}"
   await_labs

@@ -28,6 +28,7 @@ from harness.release import (
     resource_slice,
     run,
 )
+from harness.rocm import load_rocm_image
 
 NVIDIA = "nvidia.com/gpu"
 GPU_NODE = "gputend/gpu.present"
@@ -247,6 +248,20 @@ def test_the_test_pod_opens_an_amd_gpu(cluster, host, release):
     until(lambda: {state, "amd.com/gpu.family", "beta.amd.com/gpu.family"} <= cluster.labels().keys())
     release.exec("gputend", "clear", "--gpu=1")
     until(lambda: state not in cluster.labels())
+
+
+def test_with_rocm_the_test_pod_adds_vectors_on_an_amd_gpu(cluster, host, release, scratch):
+    Amd(host, 2)
+    cluster.provide_device_nodes(host)
+    release.mount(host.root)
+    test = {"resource": "amd.com/gpu", "rocmImage": load_rocm_image(scratch / "rocm", release)}
+    release.apply(extraArgs=[f"--host-root={host.root}"], test=test)
+    assert "added two vectors correctly" in release.helm("test", "--logs")
+
+    for behaviour, complaint in (("wrong", "1 of 1048576 sums"), ("ecc", "kernel failed with hipErrorECC")):
+        release.apply(extraEnv=[{"name": "FAKE_HIP", "value": behaviour}])
+        release.agent()
+        assert complaint in release.helm("test", "--logs", succeeds=False)
 
 
 @pytest.fixture

@@ -77,6 +77,7 @@ monitoring:
 test:
   resource: nvidia.com/gpu # not used in mode dra
   runtimeClassName: ""
+  rocmImage: "" # to add vectors on an AMD GPU: an image with hipcc, such as rocm/dev-ubuntu-22.04:6.4
 
 # The Job that `helm uninstall` runs. It cleans every Node, so turn it off in all releases but the last to go.
 cleanup:

@@ -1,5 +1,6 @@
 {{- $name := print (include "gputend.name" .) "-test" }}
 {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation" }}
+{{- $rocm := .Values.test.rocmImage }}
 {{- if eq .Values.mode "dra" }}
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate
@@ -24,7 +25,7 @@ metadata:
 spec:
   {{- include "gputend.podSettings" . | nindent 2 }}
   restartPolicy: Never
-  activeDeadlineSeconds: 240
+  activeDeadlineSeconds: {{ if $rocm }}1200{{ else }}240{{ end }} # It includes pulling the image.
   automountServiceAccountToken: false
   {{- with .Values.test.runtimeClassName }}
   runtimeClassName: {{ quote . }}
@@ -39,22 +40,35 @@ spec:
   {{- end }}
   containers:
     - name: test
+      {{- if $rocm }}
+      image: {{ quote $rocm }}
+      {{- else }}
       {{- include "gputend.image" . | nindent 6 }}
+      {{- end }}
       command:
         - sh
         - -ec
         - |
           if [ -n "$GPUTEND_SIMULATED_DEVICES" ]; then
             echo "Got the simulated GPU $GPUTEND_SIMULATED_DEVICES, on which nothing can be computed."
+          elif [ -n "$HIP_SOURCE" ]; then
+            cd /tmp
+            printenv HIP_SOURCE >add_vectors.hip
+            HOME=/tmp PATH=$PATH:/opt/rocm/bin hipcc -o add_vectors add_vectors.hip
+            ./add_vectors
+            echo "The GPU added two vectors correctly."
           elif [ -e /dev/kfd ]; then
             for node in /dev/kfd /dev/dri/renderD*; do [ -c "$node" ]; : <>"$node"; done
-            echo "Opened an AMD GPU. Adding vectors on it would need ROCm."
+            echo "Opened an AMD GPU. To add vectors on it, set test.rocmImage."
           else
             gputend add-vectors 0
             echo "The GPU added two vectors correctly."
           fi
       env:
         - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
+        {{- if $rocm }}
+        - {name: HIP_SOURCE, value: {{ .Files.Get "files/add_vectors.hip" | toJson }}}
+        {{- end }}
         {{- with .Values.extraEnv }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -65,5 +79,13 @@ spec:
         limits: { {{- quote .Values.test.resource }}: 1}
         {{- end }}
       securityContext: {{- include "gputend.unprivileged" . | nindent 8 }}
-      volumeMounts: {{- toYaml .Values.extraVolumeMounts | nindent 8 }}
-  volumes: {{- toYaml .Values.extraVolumes | nindent 4 }}
+      volumeMounts:
+        - {name: tmp, mountPath: /tmp}
+        {{- with .Values.extraVolumeMounts }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+  volumes:
+    - {name: tmp, emptyDir: {}}
+    {{- with .Values.extraVolumes }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
