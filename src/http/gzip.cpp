@@ -3,6 +3,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include <memory>
+
 #include "base/text.h"
 
 namespace gputend::http {
@@ -10,23 +12,27 @@ namespace {
 
 constexpr std::size_t kShortestWorthwhile = 1024;
 
-// At the fastest level: each scrape is of a new snapshot, so it waits for this.
+// Each scrape is of a new snapshot, so it waits for this. Metrics repeat the lines just before them, so a
+// small window packs as well as the usual one, whose fresh pages take as long to touch as the text takes to
+// pack.
 std::optional<std::string> gzip(std::string_view text) {
   constexpr int kGzipFraming = 16;
-  constexpr int kMemoryLevel = 8;
+  constexpr int kWindowBits = 13;
+  constexpr int kMemoryLevel = 6;
   z_stream stream{};
-  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + kGzipFraming, kMemoryLevel,
+  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, kWindowBits + kGzipFraming, kMemoryLevel,
                    Z_DEFAULT_STRATEGY) != Z_OK) {
     return std::nullopt;
   }
-  std::string room(deflateBound(&stream, text.size()), '\0');
+  const auto size = deflateBound(&stream, text.size());
+  const auto room = std::make_unique_for_overwrite<char[]>(size);  // NOLINT(*-avoid-c-arrays)
   stream.next_in = reinterpret_cast<const Bytef*>(text.data());
   stream.avail_in = static_cast<uInt>(text.size());
-  stream.next_out = reinterpret_cast<Bytef*>(room.data());
-  stream.avail_out = static_cast<uInt>(room.size());
+  stream.next_out = reinterpret_cast<Bytef*>(room.get());
+  stream.avail_out = static_cast<uInt>(size);
   const bool whole = deflate(&stream, Z_FINISH) == Z_STREAM_END;
   deflateEnd(&stream);
-  return whole ? std::optional(room.substr(0, stream.total_out)) : std::nullopt;
+  return whole ? std::optional(std::string(room.get(), stream.total_out)) : std::nullopt;
 }
 
 }  // namespace
