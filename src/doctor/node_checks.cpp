@@ -41,7 +41,9 @@ void check_faults(const std::string& owner, const std::string& option, const Jso
     if (fault.at("injected") == true) fix = fmt::format("end the drill with `gputend clear {}`", option);
     findings.push_back(
         {"health", fault.at("severity") == "unhealthy" ? kProblem : kNote,
-         fmt::format("{}: {}: {}", owner, text_of(fault.at("rule")), text_of(fault.at("detail"))), fix});
+         fmt::format("{}: {}{}: {}", owner, text_of(fault.at("rule")),
+                     fault.at("injected") == true ? " (injected)" : "", text_of(fault.at("detail"))),
+         fix});
   }
 }
 

@@ -161,3 +161,10 @@ def test_compute_gives_up_on_a_gpu_that_hangs(host):
     nvidia.install_cuda()
     nvidia.set(0, cuda="hang")
     assert doctor(host, "compute", "--compute", "--deadline", "1s") == [("problem", "GPU 0: no result within 1s")]
+
+
+def test_a_drill_is_marked_as_one(serve):
+    agent = serve("--simulate", "hgx-h100").ready()
+    agent.run("inject", "--gpu", 3, "--lost")
+    [(level, text)] = doctor(agent, "health")
+    assert (level, text.split(": ")[:2]) == ("problem", ["GPU 3", "gpu_lost (injected)"])

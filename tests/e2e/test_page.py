@@ -48,7 +48,7 @@ def test_a_fault_comes_and_goes_without_a_reload(serve, visit):
     [fault] = agent.gpu(5)["faults"]
     assert page.texts(".fault h3") == [f"GPU 5 · {fault['rule']}"]
     assert page.texts(".fault .next") == [
-        f"Next step end the drill with gputend clear --gpu INDEX. Were it real: {fault['advice']}".replace("`", "")
+        f"Next step end the drill with gputend clear --gpu 5. Were it real: {fault['advice']}".replace("`", "")
     ]
     assert "injected" in page.texts(".fault .badge")
 

@@ -11,18 +11,18 @@ const linkTo = (gpu) => html("a", { href: `#gpu-${gpu.index}` }, `GPU ${gpu.inde
 /**
  * Nobody should reset a GPU, or reboot a node, for a drill.
  * @param {Fault} fault
+ * @param {string} option names its owner to a command
  */
-function nextStep({ advice, injected }) {
-  const text = injected ? `end the drill with \`gputend clear --gpu INDEX\`. Were it real: ${advice}` : advice;
+function nextStep({ advice, injected }, option) {
+  const text = injected ? `end the drill with \`gputend clear ${option}\`. Were it real: ${advice}` : advice;
   const parts = text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
   return html("p", { class: "next" }, html("b", {}, "Next step"), " ", ...parts);
 }
 
 /**
- * @param {import("./dom.js").Child} owner
- * @param {Fault} fault
+ * @param {{owner: import("./dom.js").Child, option: string, fault: Fault}} row
  */
-function faultRow(owner, fault) {
+function faultRow({ owner, option, fault }) {
   return html(
     "li",
     { class: `panel fault ${fault.severity}` },
@@ -45,7 +45,7 @@ function faultRow(owner, fault) {
         fault.held_by.length > 0 && `, when it was held by ${fault.held_by.join(", ")}`,
       ),
     ),
-    nextStep(fault),
+    nextStep(fault, option),
   );
 }
 
@@ -55,12 +55,14 @@ function faultRow(owner, fault) {
  */
 export function faults(status) {
   const all = [
-    ...status.faults.map((fault) => ({ owner: `Every ${fault.vendor.toUpperCase()} GPU`, fault })),
-    ...status.gpus.flatMap((gpu) => gpu.faults.map((fault) => ({ owner: linkTo(gpu), fault }))),
+    ...status.faults.map((fault) => ({ owner: `Every ${fault.vendor.toUpperCase()} GPU`, option: "--node", fault })),
+    ...status.gpus.flatMap((gpu) =>
+      gpu.faults.map((fault) => ({ owner: linkTo(gpu), option: `--gpu ${gpu.index}`, fault })),
+    ),
   ];
   if (all.length === 0) return [];
   all.sort((a, b) => Number(b.fault.severity === "unhealthy") - Number(a.fault.severity === "unhealthy"));
-  return [html("h2", {}, "Faults"), html("ul", {}, ...all.map(({ owner, fault }) => faultRow(owner, fault)))];
+  return [html("h2", {}, "Faults"), html("ul", {}, ...all.map(faultRow))];
 }
 
 /**
