@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/wiring.h"
 #include "kubernetes/dra/manifests.h"
+#include "kubernetes/spelling.h"
 
 namespace gputend::cli {
 namespace {
@@ -87,8 +88,7 @@ Result<std::vector<Outline>> find_pools(const NodeOptions& node, const Json& sta
 
 Result<int> kubernetes_dra(const NodeOptions& node, const DraOptions& options) {
   const auto& space = options.claim_namespace;
-  if (space.size() > 63 ||
-      space.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos)
+  if (space.size() > 63 || contains(space, ".") || !kubernetes::has_only_name_letters(space))
     return fail("\"{}\" cannot be a namespace: use up to 63 lower-case letters, digits and dashes",
                 printable(space));
   // A file that was named is meant, and not the one that a running agent has.

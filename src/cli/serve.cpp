@@ -18,6 +18,7 @@
 #include "cli/wiring.h"
 #include "kubernetes/credentials.h"
 #include "kubernetes/gpu_operator.h"
+#include "kubernetes/spelling.h"
 #include "web/page.h"
 
 namespace gputend::cli {
@@ -66,7 +67,7 @@ std::string listen_address(const ServeOptions& options, const Config& config) {
 Result<std::string> node_name(const ServeOptions& options) {
   auto name = options.node_name;
   if (name.empty()) name = environment("NODE_NAME", lower(host_name()));
-  if (name.empty() || name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") != std::string::npos) {
+  if (name.empty() || !kubernetes::has_only_name_letters(name)) {
     return fail("\"{}\" cannot be the name of a Node: use lower-case letters, digits, dots and dashes", name);
   }
   return name;

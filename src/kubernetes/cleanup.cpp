@@ -5,6 +5,7 @@
 #include "kubernetes/api_client.h"
 #include "kubernetes/marks.h"
 #include "kubernetes/notices.h"
+#include "kubernetes/spelling.h"
 #include "model/offering.h"
 
 namespace gputend::kubernetes {
@@ -31,11 +32,7 @@ Json unmarking_patch(const Json& node) {
     patch["metadata"]["annotations"][kOwnedAnnotation] = nullptr;
   }
   const auto taints = node.at("spec").value("taints", Json::array());
-  auto others = Json::array();
-  for (const auto& taint : taints) {
-    if (taint.at("key") != kTaint) others.push_back(taint);
-  }
-  if (others.size() != taints.size()) patch["spec"]["taints"] = others;
+  if (const auto others = without_our_taint(taints); others != taints) patch["spec"]["taints"] = others;
   // The patch replaces the whole list of taints, so it must fail if somebody has changed the Node since.
   if (!patch.is_null()) patch["metadata"]["resourceVersion"] = metadata.at("resourceVersion");
   return patch;
@@ -95,18 +92,16 @@ class Cleanup {
   }
 
   Result<> remove_slices() {
-    const std::string slices = "/apis/resource.k8s.io/v1/resourceslices";
     auto query = fmt::format("fieldSelector=spec.driver%3D{}", kDraDriver);
     if (!scope_.node_name.empty()) query += ",spec.nodeName%3D" + scope_.node_name;
     const auto listed =
-        for_each(slices, query, [&](const Json& slice) { return remove(slices, "ResourceSlice", slice); });
+        for_each(kSlices, query, [&](const Json& slice) { return remove(kSlices, "ResourceSlice", slice); });
     // Before Kubernetes 1.34 there is no such collection.
     return listed || listed.error().code == kNotFound ? Result<>() : listed;
   }
 
   Result<> remove_leases() {
-    const auto leases =
-        fmt::format("/apis/coordination.k8s.io/v1/namespaces/{}/leases", scope_.lease_namespace);
+    const auto leases = leases_path(scope_.lease_namespace);
     return for_each(leases, kLeaseSelector, [&](const Json& lease) {
       const auto holder = lease.value("spec", Json::object()).value("holderIdentity", "");
       return scope_.node_name.empty() || holder == scope_.node_name ? remove(leases, "Lease", lease)
@@ -160,7 +155,7 @@ class Cleanup {
 Result<> clean_up(const CleanupScope& scope, const std::function<void(const std::string&)>& tell) {
   // They become parts of a path and of a selector.
   for (const auto& name : {scope.node_name, scope.lease_namespace}) {
-    if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") != std::string::npos)
+    if (!has_only_name_letters(name))
       return fail("\"{}\" cannot be a name in Kubernetes: use lower-case letters, digits, dots and dashes",
                   name);
   }

@@ -45,11 +45,12 @@ class Cluster final : public ClusterApi {
         return false;
       }
       const auto& [name, lease] = *chosen;
+      const auto path = leases_path(settings.lease_namespace);
       const auto written =
-          lease.is_null() ? api_.post(leases_path(settings),
-                                      {{"metadata", {{"name", name}, {"labels", {{kLeaseLabel, "actions"}}}}},
-                                       {"spec", ours}})
-                          : api_.merge_patch(leases_path(settings) + "/" + name, if_unchanged(lease, ours));
+          lease.is_null()
+              ? api_.post(path, {{"metadata", {{"name", name}, {"labels", {{kLeaseLabel, "actions"}}}}},
+                                 {"spec", ours}})
+              : api_.merge_patch(path + "/" + name, if_unchanged(lease, ours));
       if (!written && written.error().code == kConflict) return false;
       GPUTEND_TRY(written);
       return true;
@@ -62,7 +63,7 @@ class Cluster final : public ClusterApi {
       GPUTEND_TRY(leases);
       for (const auto& [name, lease] : *leases) {
         if (holder(lease) != node_.name) continue;
-        GPUTEND_TRY(api_.merge_patch(leases_path(settings) + "/" + name,
+        GPUTEND_TRY(api_.merge_patch(leases_path(settings.lease_namespace) + "/" + name,
                                      if_unchanged(lease, {{"holderIdentity", nullptr}})));
       }
       return {};
@@ -75,10 +76,7 @@ class Cluster final : public ClusterApi {
       GPUTEND_TRY(node);
       // A patch replaces the whole list.
       const auto before = node->at("spec").value("taints", Json::array());
-      auto taints = Json::array();
-      for (const auto& taint : before) {
-        if (taint.at("key") != kTaint) taints.push_back(taint);
-      }
+      auto taints = without_our_taint(before);
       if ((taints.size() != before.size()) == tainted) return false;
       if (tainted) taints.push_back({{"key", kTaint}, {"value", "true"}, {"effect", "NoSchedule"}});
       GPUTEND_TRY(api_.merge_patch(node_.path(), if_unchanged(*node, {{"taints", taints}})));
@@ -97,10 +95,6 @@ class Cluster final : public ClusterApi {
   }
 
  private:
-  static std::string leases_path(const ActionSettings& settings) {
-    return fmt::format("/apis/coordination.k8s.io/v1/namespaces/{}/leases", settings.lease_namespace);
-  }
-
   static std::string holder(const Json& lease) {
     return lease.is_null() ? "" : lease.at("spec").value("holderIdentity", "");
   }
@@ -115,7 +109,7 @@ class Cluster final : public ClusterApi {
 
   // One for each turn, null where it does not exist yet.
   Result<std::map<std::string, Json>> list_leases(const std::string& kind, const ActionSettings& settings) {
-    const auto list = api_.get(leases_path(settings) + "?" + kLeaseSelector);
+    const auto list = api_.get(leases_path(settings.lease_namespace) + "?" + kLeaseSelector);
     GPUTEND_TRY(list);
     std::map<std::string, Json> leases;
     for (int turn = 0; turn < settings.max_nodes; ++turn) leases[fmt::format("gputend-{}-{}", kind, turn)];

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/json.h"
+
 // The names by which what gputend wrote to a cluster is known. The Helm chart's admission policy has them
 // too.
 namespace gputend::kubernetes {
@@ -9,7 +11,21 @@ inline constexpr const char* kOwnedAnnotation = "gputend/labels";
 
 inline constexpr const char* kTaint = "gputend/unhealthy";
 
+inline Json without_our_taint(const Json& taints) {
+  auto others = Json::array();
+  for (const auto& taint : taints) {
+    if (taint.at("key") != kTaint) others.push_back(taint);
+  }
+  return others;
+}
+
+inline constexpr const char* kSlices = "/apis/resource.k8s.io/v1/resourceslices";
+
 inline constexpr const char* kLeaseLabel = "gputend/lease";
 inline constexpr const char* kLeaseSelector = "labelSelector=gputend%2Flease%3Dactions";
+
+inline std::string leases_path(const std::string& lease_namespace) {
+  return "/apis/coordination.k8s.io/v1/namespaces/" + lease_namespace + "/leases";
+}
 
 }  // namespace gputend::kubernetes

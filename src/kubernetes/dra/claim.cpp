@@ -1,6 +1,7 @@
 #include "kubernetes/dra/claim.h"
 
 #include "kubernetes/api_client.h"
+#include "kubernetes/spelling.h"
 #include "model/offering.h"
 
 namespace gputend::kubernetes::dra {
@@ -16,8 +17,7 @@ std::string ClaimName::path() const {
 
 Result<> ClaimName::check() const {
   for (const auto& word : {claim_namespace, name, uid}) {
-    if (word.empty() || word.size() > 253 || word.starts_with('.') ||
-        word.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") != std::string::npos)
+    if (word.empty() || word.size() > 253 || word.starts_with('.') || !has_only_name_letters(word))
       return fail("\"{}\" cannot be the namespace, name or UID of a claim", printable(word.substr(0, 300)));
   }
   return {};

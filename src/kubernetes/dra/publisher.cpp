@@ -2,13 +2,13 @@
 
 #include "base/log.h"
 #include "kubernetes/dra/names.h"
+#include "kubernetes/marks.h"
 
 namespace gputend::kubernetes::dra {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr const char* kSlices = "/apis/resource.k8s.io/v1/resourceslices";
 constexpr std::size_t kDevicesInASlice = 128;
 
 Json version_of(const Json& object) { return object.at("metadata").at("resourceVersion"); }
