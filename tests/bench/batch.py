@@ -2,11 +2,11 @@
 
 import json
 import socket
-import statistics
 import subprocess
 import tempfile
-import time
 from pathlib import Path
+
+from timing import timed
 
 from harness import GPUTEND
 from harness.agent import Agent
@@ -17,16 +17,6 @@ ROUNDS = 300
 SHELL_SENSOR = 'while read -r _; do echo begin; for i in $(seq 116); do echo "host:key$i:1"; done; echo end; done'
 
 
-def timed(action, undo=lambda: None):
-    times = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        action()
-        times.append(1000 * (time.perf_counter() - start))
-        undo()
-    return f"{statistics.median(times):.2f} ms, 99 % within {statistics.quantiles(times, n=100)[-1]:.2f}"
-
-
 def reports(*command):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as sensor:
 
@@ -35,7 +25,7 @@ def reports(*command):
             while not sensor.stdout.read(65536).endswith(b"end\n"):
                 pass
 
-        return timed(report)
+        return timed(ROUNDS, report)
 
 
 def post(agent, path, **fields):
@@ -63,12 +53,16 @@ def main():
                 reports("sh", "-c", SHELL_SENSOR),
             ),
             "A grant of two GPUs, stored": (
-                timed(grant, lambda: post(agent, "release")),
-                timed(lambda: subprocess.run(["mkdir", *locks], check=True), lambda: [lock.rmdir() for lock in locks]),
+                timed(ROUNDS, grant, undo=lambda: post(agent, "release")),
+                timed(
+                    ROUNDS,
+                    lambda: subprocess.run(["mkdir", *locks], check=True),
+                    undo=lambda: [lock.rmdir() for lock in locks],
+                ),
             ),
             "`run --gpus 2 -- true`, whole": (
-                timed(lambda: gputend("run", "--socket", agent.socket, "--gpus", 2, "--", "true")),
-                timed(lambda: subprocess.run(["flock", scratch / "lock", "true"], check=True)),
+                timed(ROUNDS, lambda: gputend("run", "--socket", agent.socket, "--gpus", 2, "--", "true")),
+                timed(ROUNDS, lambda: subprocess.run(["flock", scratch / "lock", "true"], check=True)),
             ),
         }
         agent.stop()

@@ -3,12 +3,12 @@
 import http.client
 import json
 import ssl
-import statistics
 import tempfile
 import time
 from pathlib import Path
 
 import grpc
+from timing import timed
 
 from harness import settles
 from harness.agent import Agent
@@ -20,16 +20,6 @@ from harness.nvidia import nvlink_pairs
 
 ROUNDS, IDLE_SECONDS = 100, 30
 SLICES = "/apis/resource.k8s.io/v1/resourceslices"
-
-
-def timed(action, before=lambda: None):
-    times = []
-    for _ in range(ROUNDS):
-        before()
-        start = time.perf_counter()
-        action()
-        times.append(1000 * (time.perf_counter() - start))
-    return f"{statistics.median(times):.2f} ms, 99 % within {statistics.quantiles(times, n=100)[-1]:.2f}"
 
 
 class Api:
@@ -62,8 +52,8 @@ def preparation(api, claim):
     path = f"/apis/resource.k8s.io/v1/namespaces/default/resourceclaims/{claim['metadata']['name']}"
     return (
         "Preparing a claim of 8 GPUs, with its API call (baseline: that call alone, from Python)",
-        timed(prepared, lambda: unprepare(message)),
-        timed(lambda: api.open(path).read()),
+        timed(ROUNDS, prepared, before=lambda: unprepare(message)),
+        timed(ROUNDS, lambda: api.open(path).read()),
     )
 
 
@@ -86,8 +76,12 @@ def withdrawal(api, agent, name):
         api.open(f"{SLICES}/{name}", "PATCH", json.dumps({"metadata": {"labels": {"t": str(time.time_ns())}}})).read()
         watch.readline()
 
-    figure = timed(inject, clear)
-    return "From `inject` to a watcher seeing the slice without it (baseline: a bare patch)", figure, timed(touch)
+    figure = timed(ROUNDS, inject, before=clear)
+    return (
+        "From `inject` to a watcher seeing the slice without it (baseline: a bare patch)",
+        figure,
+        timed(ROUNDS, touch),
+    )
 
 
 def main():
