@@ -64,6 +64,7 @@ class Driver {
       publisher_.emplace(agent_, node_);
       sweeper_.start([this](const std::stop_token& stop) {
         preparer_.sweep(stop);
+        health_due_ = true;
         return kSweepInterval;
       });
     }
@@ -75,10 +76,13 @@ class Driver {
     std::string trouble;
     for (const auto* pool : pools) now.offers.push_back(usable_offers(*snapshot, *pool, trouble));
     problems_.report("dra devices", trouble);
-    if (changed || snapshot->offering != offering_ || now != on_offer_) publish(*snapshot, pools, now);
+    if (changed || snapshot->offering != offering_ || now != on_offer_) {
+      publish(*snapshot, pools, now);
+      health_due_ = true;
+    }
     offering_ = snapshot->offering;
     on_offer_ = std::move(now);
-    if (endpoint_) endpoint_->set_health(health(*snapshot, pools));
+    if (endpoint_ && health_due_.exchange(false)) endpoint_->set_health(health(*snapshot, pools));
     if (pools.empty() && publisher_->has_none()) preparer_.end();
     return pools.empty() || handover_.covers(*snapshot) ? kCheckInterval : kCheckInterval / 5;
   }
@@ -98,10 +102,15 @@ class Driver {
 
   Result<> reopen() {
     endpoint_.reset();
-    auto endpoint = open_endpoint({agent_, preparer_, node_.name, [this] { worker_.wake(); }}, settings_);
+    const auto on_news = [this] {
+      health_due_ = true;
+      worker_.wake();
+    };
+    auto endpoint = open_endpoint({agent_, preparer_, node_.name, on_news}, settings_);
     GPUTEND_TRY(endpoint);
     endpoint_ = std::move(*endpoint);
     opened_ = Clock::now();
+    health_due_ = true;
     return {};
   }
 
@@ -157,7 +166,8 @@ class Driver {
   std::shared_ptr<const Offering> offering_;  // into which the next points
   OnOffer on_offer_;
   std::atomic<bool> changed_ = true;
-  Worker sweeper_;  // apart, since it may wait for the API server
+  std::atomic<bool> health_due_ = false;  // the offers, the claims or the endpoint have changed
+  Worker sweeper_;                        // apart, since it may wait for the API server
   Worker worker_;
   AgentApi::Subscription subscription_;
 };

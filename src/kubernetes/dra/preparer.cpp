@@ -158,15 +158,16 @@ Result<Claim> Preparer::fetch(const ClaimName& name, const std::stop_token& stop
 
 Result<> Preparer::admit(const Snapshot& snapshot, Claim& claim) const {
   std::map<const Resource*, std::set<int>> gpus;
+  std::map<std::string, std::string> withheld;
   for (auto& device : claim.devices) {
     const auto [resource, offer] = find_device(snapshot, device.name);
     if (offer == nullptr)
       return fail("gputend no longer offers {} through DRA; delete the pod to get another", device.name);
     device.id = offer->id;
     if (device.for_admin) continue;
+    if (!gpus.contains(resource)) withheld.merge(find_withheld(snapshot, *resource));
     gpus[resource].merge(offer->gpus());
-    if (const auto held = find_withheld(snapshot, *resource); held.contains(offer->id))
-      return fail("{}", held.at(offer->id));
+    if (withheld.contains(offer->id)) return fail("{}", withheld.at(offer->id));
     // Deleting a pod by force frees its claim at once, while its container may run on.
     for (const auto& [uid, other] : claims_) {
       const auto holds_it = [&](const ClaimedDevice& held) {
