@@ -42,6 +42,14 @@ def kubelet_paused(cluster):
             os.kill(kubelet, signal.SIGCONT)
 
 
+def write_record(claim, name, device_id):
+    """As if an earlier agent had prepared the claim."""
+    device = {"request": "gpus", "name": name, "admin": False, "id": device_id}
+    record = {key: claim[key] for key in ("namespace", "name", "uid")}
+    write(path := PLUGIN / f"claims/{claim['uid']}.json", json.dumps({"version": 1, **record, "devices": [device]}))
+    return path
+
+
 def test_a_fault_takes_the_gpu_out_of_the_slice_and_is_in_the_pods_status(cluster, agent, dra):
     if "ResourceHealthStatus=true" not in os.environ.get("KUBE_LAB_GATES", ""):
         pytest.skip("the kubelet asks for health only with KUBE_LAB_GATES=ResourceHealthStatus=true")
@@ -177,14 +185,29 @@ def test_a_gpu_is_not_prepared_twice_and_what_the_kubelet_has_forgotten_is_swept
     assert (dra.gpus_in(pod), len(dra.files())) == ([0], 2)
 
 
+def test_a_forgotten_claim_stays_while_a_process_computes_on_its_gpus(nvidia, deploy, dra):
+    # They are swept in the order of their UIDs.
+    devices = {"a": ("gpu-0", nvidia.uuids[0]), "b": ("gpus-1-2", "gpus-1-2"), "c": ("gpu-3", nvidia.uuids[3])}
+    records = [write_record({"namespace": "default", "name": uid, "uid": uid}, *devices[uid]) for uid in devices]
+    for gpu in (0, 2):
+        nvidia.set(gpu, compute_processes=f"{os.getpid()} 1000")
+    bundle = {"resource": "example.com/pair", "groups": [[1, 2]], "rule": "bundle", "via": "dra"}
+    agent = deploy(pools=[bundle, *POOLS])
+    until(lambda: "released the claim default/c" in agent.log)
+    assert [record.exists() for record in records] == [True, True, False]
+    agent.stop()
+    for gpu in (0, 2):
+        nvidia.set(gpu, compute_processes="")
+    agent.start()
+    settles(dra.files, [])
+
+
 def test_a_record_of_an_earlier_allocation_does_not_override_the_scheduler(cluster, nvidia, agent, dra):
     with kubelet_paused(cluster):
         pod = dra.submit(1)
         claim = dra.claim_of(pod)
         agent.stop()
-        device = {"request": "gpus", "name": "gpu-3", "admin": False, "id": nvidia.uuids[3]}
-        record = {key: claim["metadata"][key] for key in ("namespace", "name", "uid")}
-        write(PLUGIN / f"claims/{record['uid']}.json", json.dumps({"version": 1, **record, "devices": [device]}))
+        write_record(claim["metadata"], "gpu-3", nvidia.uuids[3])
         nvidia.set(3, compute_processes=f"{os.getpid()} 1000")  # Which keeps the record from being swept.
         agent.start()
         until(lambda: len(dra.files()) == 2 and (PLUGIN / "dra.sock").exists())

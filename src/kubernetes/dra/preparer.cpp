@@ -52,9 +52,9 @@ bool seems_in_use(const Snapshot& snapshot, const Claim& claim) {
     };
     for (const auto& part : device.for_admin ? std::vector<Part>() : snapshot.parts_of(device.id)) {
       const auto& gpu = *snapshot.gpu(part.gpu);
-      if (std::ranges::any_of(gpu.workloads, holds_it) ||
-          (device.name == fmt::format("gpu-{}", gpu.index) && !gpu.strays().empty()))
-        return true;
+      const bool whole =
+          device.name == fmt::format("gpu-{}", gpu.index) || device.id.starts_with(kBundlePrefix);
+      if (std::ranges::any_of(gpu.workloads, holds_it) || (whole && !gpu.strays().empty())) return true;
     }
   }
   return false;
