@@ -237,5 +237,11 @@ def test_a_cluster_without_the_api_is_a_clear_error(cluster, nvidia, deploy, scr
             until(lambda: "needs the API resource.k8s.io/v1" in agent.problems().get("dra slices", ""), 120)
             assert "Kubernetes has it from 1.34" in agent.run("status").stdout
             settles(cluster.offered, {"nvidia.com/gpu": 3})
+
+            # Taking the advice ends it, for later runs too.
+            agent.configure(interval="100ms")
+            agent.process.send_signal(signal.SIGHUP)
+            settles(cluster.offered, {"nvidia.com/gpu": 4})
+            settles(lambda: ("dra slices" in agent.problems(), (PLUGIN / "claims").exists()), (False, False))
         finally:
             server.kill()

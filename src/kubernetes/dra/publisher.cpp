@@ -10,6 +10,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kDevicesInASlice = 128;
+constexpr const char* kLackOfApi =
+    "via: dra needs the API resource.k8s.io/v1, which this cluster lacks: Kubernetes has it from 1.34. The "
+    "pool's GPUs are not offered; use via: device-plugin";
 
 Json version_of(const Json& object) { return object.at("metadata").at("resourceVersion"); }
 Json devices_of(const Json& slice) { return slice.at("spec").value("devices", Json::array()); }
@@ -65,6 +68,7 @@ Duration Publisher::step() {
   const auto seen = std::exchange(seen_, std::nullopt);
   const auto watch_error = watch_error_;
   lock.unlock();
+  const bool wants_none = wanted.devices.empty();
 
   const auto outcome = guarded<void>([&] {
     // The watch may lag behind our own writes, so it is only a reason to look.
@@ -76,17 +80,16 @@ Duration Publisher::step() {
     }
     return reconcile(std::move(wanted));
   });
-  has_none_ = outcome && known_ && known_->empty();
+  const bool lacks_api = !outcome && !known_ && outcome.error().code == kNotFound;
+  has_none_ = lacks_api || (outcome && known_ && known_->empty());
   if (outcome) {
     problems_.report("dra slices", watch_error);
     return in_doubt_ ? time_until(next_look_) : kUntilWoken;
   }
-  const bool listed = std::exchange(known_, std::nullopt).has_value();
+  known_.reset();
   const int status = outcome.error().code;
-  if (!listed && status == kNotFound) {
-    problems_.report("dra slices",
-                     "via: dra needs the API resource.k8s.io/v1, which this cluster lacks: Kubernetes has it "
-                     "from 1.34. The pool's GPUs are not offered; use via: device-plugin");
+  if (lacks_api) {
+    problems_.report("dra slices", wants_none ? "" : kLackOfApi);
   } else if (status != kNotFound && status != kConflict) {
     problems_.report("dra slices", outcome.error().message);
   }
