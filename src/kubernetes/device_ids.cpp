@@ -62,6 +62,9 @@ std::vector<Part> by_index(const Snapshot& snapshot, std::string_view id) {
 }  // namespace
 
 std::vector<Part> parts_of_device(const Snapshot& snapshot, const Holding& holding) {
+  // The kubelet knows a claimed device only by its name.
+  if (holding.resource == kDraDriver && holding.id.starts_with("gpu-"))
+    return dra::parts_of_name(snapshot, holding.id);
   auto parts = snapshot.parts_of(holding.id);
   // Ids as plain as these could be those of any kind of device.
   if (!parts.empty() || !holding.resource.starts_with("nvidia.com/") ||

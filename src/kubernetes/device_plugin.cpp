@@ -79,7 +79,8 @@ Duration DevicePlugin::step() {
 // A socket that is not mounted, or stays silent, must not keep the node's GPUs from it for ever.
 Result<> DevicePlugin::read_books(const Snapshot& snapshot) {
   const auto& socket = settings_.pod_resources_socket;
-  const auto books = list_books(socket);
+  // Only our records tell an administrator's claim from others, but our pod may not have them mounted.
+  const auto books = list_books(socket, /*with_claims=*/!present(settings_.dra_plugin_dir));
   const bool kubelet_is_up = is_listening(Path(settings_.device_plugin_dir) / "kubelet.sock");
   failed_lists_ = books || !kubelet_is_up ? 0 : std::min(failed_lists_ + 1, Registration::kPatientFailures);
   if (books) {

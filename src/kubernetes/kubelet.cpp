@@ -25,6 +25,16 @@ std::set<Holding> holdings_of(const v1::ContainerResources& container) {
   return holdings;
 }
 
+std::set<Holding> our_claimed_devices(const v1::ContainerResources& container) {
+  std::set<Holding> holdings;
+  for (const auto& claim : container.dynamic_resources()) {
+    for (const auto& device : claim.claim_resources()) {
+      if (device.driver_name() == kDraDriver) holdings.insert({kDraDriver, device.device_name()});
+    }
+  }
+  return holdings;
+}
+
 void hold(Workload& workload, const Holding& holding, const std::vector<Part>& parts) {
   if (!parts.empty()) workload.devices.insert(holding);
   workload.parts.insert(parts.begin(), parts.end());
@@ -73,13 +83,16 @@ Result<Workloads> list_workloads(const Path& pod_resources_socket, const Snapsho
   return workloads;
 }
 
-Result<Books> list_books(const Path& pod_resources_socket) {
+Result<Books> list_books(const Path& pod_resources_socket, bool with_claims) {
   const auto reply = list_pods(pod_resources_socket);
   GPUTEND_TRY(reply);
   Books books;
   for (const auto& pod : reply->pod_resources()) {
     books.pods.insert(pod.pod_namespace() + "/" + pod.name());
-    for (const auto& container : pod.containers()) books.holdings.merge(holdings_of(container));
+    for (const auto& container : pod.containers()) {
+      books.holdings.merge(holdings_of(container));
+      if (with_claims) books.holdings.merge(our_claimed_devices(container));
+    }
   }
   return books;
 }

@@ -14,8 +14,8 @@ Result<> register_plugin(const Path& plugin_dir, const std::string& endpoint, co
 // Which containers hold which GPU, whichever plugin gave it to them.
 Result<Workloads> list_workloads(const Path& pod_resources_socket, const Snapshot& snapshot);
 
-// Every pod, and every device that a container holds.
-Result<Books> list_books(const Path& pod_resources_socket);
+// Every pod, and every device that a container holds; those of our DRA driver only `with_claims`.
+Result<Books> list_books(const Path& pod_resources_socket, bool with_claims);
 
 struct Allocatable {
   std::map<std::string, std::set<std::string>> devices;  // the healthy ones, by resource

@@ -148,6 +148,24 @@ def test_kills_at_each_step_leave_no_stuck_pod_and_no_stray_file(cluster, agent,
     settles(lambda: (dra.files(), dra.slices(), cluster.offered()), ([], [], {"nvidia.com/gpu": 4}))
 
 
+def test_a_claimed_gpu_is_withheld_by_an_agent_that_cannot_see_the_records(cluster, nvidia, agent, dra, scratch):
+    """As after the chart's mode has gone from dra to device-plugin, which does not mount them."""
+    pod = dra.submit(1)
+    assert dra.gpus_in(pod) == [0]
+    agent.stop()
+    agent.configure(interval="100ms", kubernetes={"dra_plugin_dir": str(scratch / "unmounted")})
+    agent.start()
+    try:
+        settles(lambda: set(cluster.healthy_at_kubelet("nvidia.com/gpu")), set(nvidia.uuids[1:]))
+        assert "a pod holds it as gpu-0 of gpu.gputend" in agent.problems()["nvidia.com/gpu devices"]
+    finally:
+        agent.stop()
+        agent.configure(interval="100ms")
+        agent.start()
+    dra.delete(pod)
+    settles(cluster.offered, {"nvidia.com/gpu": 4})
+
+
 def test_after_a_reboot_the_cdi_spec_is_back_with_the_new_minors(cluster, nvidia, agent, dra):
     pod = dra.submit(1)
     assert dra.gpus_in(pod) == [0]
