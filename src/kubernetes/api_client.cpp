@@ -24,7 +24,7 @@ Result<> ApiClient::remove(const std::string& path) {
 Result<> ApiClient::watch(const std::string& path, const std::function<void(const Json&)>& on_event) {
   const auto length = jittered(10min);
   const auto each_line = [&](std::string_view line) {
-    if (const auto event = parse_json_object(line)) on_event(*event);
+    on_event(parse_json_object(line).value_or(Json::object()));
   };
   GPUTEND_TRY(send({.target = fmt::format("{}&watch=1&timeoutSeconds={}", path, length / 1s),
                     .timeout = length + 10s,
@@ -52,8 +52,12 @@ Result<Json> ApiClient::send(http::Call call) {
   const auto reply = http::fetch(credentials->server, call);
   if (!reply)
     return fail("cannot reach the API server at {}: {}", credentials->server.host, reply.error().message);
-  auto json = parse_json_object(reply->body).value_or(Json());
-  if (reply->status / 100 == 2 && (json.is_object() || call.each_line)) {
+  auto parsed = parse_json_object(reply->body);
+  auto json = parsed ? std::move(*parsed) : Json();
+  if (reply->status / 100 == 2) {
+    if (!parsed && !call.each_line)
+      return fail("cannot read the API server's answer to {} {}: {}", call.method, path,
+                  parsed.error().message);
     // A read that works says nothing of the write that follows it.
     failures_ = call.method == "GET" ? failures_ - 1 : 0;
     return json;

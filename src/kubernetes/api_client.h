@@ -41,6 +41,7 @@ class ApiClient {
   Result<> remove(const std::string& path);
 
   // Gives each event of a watch, whose path has a query, until the server ends it after some minutes.
+  // One that cannot be parsed comes as an empty object, so that no change is lost unnoticed.
   Result<> watch(const std::string& path, const std::function<void(const Json&)>& on_event);
 
   // How long to wait after a failure: what the server asked for, or a growing, jittered delay. All of a

@@ -50,8 +50,8 @@ Result<> ObjectWatch::follow() {
 }
 
 void ObjectWatch::apply(const Json& event) {
-  const auto type = event.at("type").get<std::string>();
-  if (type == "ERROR") {  // Our version is too old, and the server hangs up.
+  const auto type = event.at("type").get<std::string>();  // Throwing ends the watch.
+  if (type == "ERROR") {                                  // Our version is too old, and the server hangs up.
     version_.clear();
     return;
   }

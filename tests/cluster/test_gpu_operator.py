@@ -56,3 +56,18 @@ def test_an_operators_detach_outlasts_it_and_an_attach_ends_it(cluster, host, de
     until(lambda: "automatic" in detached(agent))
     agent.run("attach")
     settles(agent.ready(2).healths, ["healthy"] * 2)
+
+
+def test_a_node_that_cannot_be_read_is_a_problem_and_not_a_lost_change(cluster, host, deploy, label):
+    Nvidia(host, ["h100"] * 2)
+    agent = deploy().ready(2)
+    label(f"{OPERAND}=paused-for-driver-upgrade")
+    until(lambda: "automatic" in detached(agent))
+    keys = [f"crowd-{number}" for number in range(1025)]
+    kubectl("annotate", "node", cluster.name, *(f"{key}=1" for key in keys))
+    try:
+        label(f"{OPERAND}=true")
+        until(lambda: "more than the limit of 1024 keys" in agent.problems().get("gpu_operator", ""))
+    finally:
+        kubectl("annotate", "node", cluster.name, *(f"{key}-" for key in keys))
+    settles(lambda: (detached(agent), "gpu_operator" in agent.problems()), ({}, False))
