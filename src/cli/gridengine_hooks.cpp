@@ -50,9 +50,10 @@ Result<Json> claim_of(const Job& job, int count, bool rsmap) {
                 {"owner_pid", job.shepherd}};
   if (!rsmap) return claim;
   const auto gpus = job.mapped_gpus();
-  if (std::ssize(gpus) != count)
-    return fail("job {} asked for {} of the RSMAP and was given {}", job.id, count, gpus.size());
-  claim["gpus"] = gpus;
+  GPUTEND_TRY(gpus);
+  if (std::ssize(*gpus) != count)
+    return fail("job {} asked for {} of the RSMAP and was given {}", job.id, count, gpus->size());
+  claim["gpus"] = *gpus;
   return claim;
 }
 

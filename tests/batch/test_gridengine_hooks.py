@@ -84,11 +84,17 @@ def test_a_leftover_process_keeps_its_gpu_from_jobs(cell):
     assert cell.gpus(cell.submit(3)) == [1, 2, 3]
 
 
-def test_the_ids_of_an_rsmap_are_obeyed(cell):
+def test_the_ids_of_an_rsmap_are_obeyed(cell, scratch):
     """Debian's Grid Engine has no RSMAP, so the variable that one sets is given by hand."""
     cell.start(pools=PAIRS)
     set_hook("prolog", f"root@{GPUTEND} gridengine prolog --rsmap")
     assert cell.gpus(cell.submit(2, "-v", "SGE_HGR_gpu=gpu3 1")) == [3, 1]
+
+    swell = "truncate --size 17M $SGE_JOB_SPOOL_DIR/environment"
+    set_hook("prolog", f"root@{script(scratch / 'prolog', f'{swell}; exec {GPUTEND} gridengine prolog --rsmap')}")
+    job = cell.submit(1, "-v", "SGE_HGR_gpu=0")
+    cell.says("environment: it is larger than the limit of 16 MiB")
+    settles(lambda: states()[job], "Eqw")
 
 
 def test_a_parallel_job_is_served_on_one_host_and_refused_on_several(cell, batch, scratch):

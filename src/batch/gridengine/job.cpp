@@ -73,9 +73,10 @@ Result<> Job::add_variables(const Variables& variables) const {
   return {};
 }
 
-std::vector<std::string> Job::mapped_gpus() const {
-  const auto values = values_of(read_file(spool / "environment", 16 * kMebibyte).value_or(""),
-                                fmt::format("SGE_HGR_{}", kConsumable));
+Result<std::vector<std::string>> Job::mapped_gpus() const {
+  const auto lines = read_file(spool / "environment", 16 * kMebibyte);
+  GPUTEND_TRY(lines);
+  const auto values = values_of(*lines, fmt::format("SGE_HGR_{}", kConsumable));
   return entries_of(values.empty() ? "" : values.back());
 }
 

@@ -12,7 +12,7 @@ struct Job {
   // The job gets these, whatever it was submitted with.
   Result<> add_variables(const Variables& variables) const;
   // What RSMAP gave the job. Ask only if it requested our consumable: otherwise the variable is the user's.
-  std::vector<std::string> mapped_gpus() const;
+  Result<std::vector<std::string>> mapped_gpus() const;
 
   // Runs a hook of the site as the shepherd would: "[user@]/path" and its arguments, by default as the job's
   // owner, with the environment that we were started with. Gives its exit status.
