@@ -33,6 +33,7 @@ Result<> check_json_limits(std::string_view text) {
     if ((sign == ',' || sign == '{' || sign == '[') && ++values > kMostValues)
       return fail("it has more than the limit of {} values", kMostValues);
     if (sign == '}' || sign == ']') keys.pop_back();
+    if (keys.empty()) break;  // What follows the value is not JSON.
   }
   return {};
 }

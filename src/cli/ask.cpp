@@ -42,8 +42,7 @@ Result<std::string> Asker::read_directly(const std::string& path, const std::str
                                                    std::make_shared<metrics::Exposition>(config->metrics)));
     add_batch_pages(*routes_, *agent_, options_);
     agent_->run_until_settled(Clock::now() + kHardwareDeadline);
-    // Pools that did not fit the node may be what its capture is about.
-    if (!has_captured_settings(options_)) GPUTEND_TRY(check_pools(*agent_->snapshot()));
+    GPUTEND_TRY(check_pools(*agent_->snapshot()));
     agent_->set_jobs(batch::find_jobs(*agent_->snapshot(), job_places(options_, *config)));
   }
   const auto response =

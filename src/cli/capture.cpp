@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/wiring.h"
 #include "control/summary.h"
+#include "health/judge.h"
 #include "health/xids.h"
 #include "sources/captured/capture_format.h"
 #include "sources/captured/capture_source.h"
@@ -18,6 +19,16 @@ namespace gputend::cli {
 namespace {
 
 constexpr auto kTimeForRawFiles = std::chrono::seconds(5);
+
+// A snapshot has the operator's severities. With the rules' own, a replay can be judged by other settings.
+void restore_severities(std::vector<Fault>& faults, const HealthRecord& stored, const HealthPolicy& policy) {
+  for (auto& fault : faults) {
+    for (const auto& own : stored.faults) {
+      // The record can be of another moment.
+      if (own.same_as(fault) && severity_of(own, policy) == fault.severity) fault.severity = own.severity;
+    }
+  }
+}
 
 }  // namespace
 
@@ -42,17 +53,19 @@ std::shared_ptr<const Snapshot> with_captured_counters(std::shared_ptr<const Sna
 
 std::string capture_page(const AgentApi& agent, const NodeOptions& options, const Path& state_file) {
   const auto* const replayed = replayed_capture(options);
-  const auto snapshot = with_captured_counters(agent.snapshot(), replayed);
+  auto snapshot = *with_captured_counters(agent.snapshot(), replayed);
   const auto now = wall_now();
   // The agent stores its record before it publishes a snapshot.
   auto state = state_file.empty() ? StoredState{} : Store::read_only(state_file).value_or(StoredState{});
   if (replayed != nullptr) state = state_of(*replayed, "", now);
-  std::optional<Capture::Settings> settings;
-  if (const auto config = read_config(options))
-    settings = {.health = config->health, .placement = config->placement};
+  const auto config = config_in_force();
+  const auto summary = summarise(snapshot).line;
+  for (auto& gpu : snapshot.gpus)
+    restore_severities(gpu.faults, state.node.health[gpu.identity.id()], config.health);
+  for (auto& driver : snapshot.drivers)
+    restore_severities(driver.faults, state.node.drivers[driver.vendor], config.health);
 
-  auto capture = take_capture(*snapshot, state.node, std::move(settings), now);
-  capture.summary = summarise(*snapshot).line;
+  auto capture = take_capture(snapshot, state.node, {config.health, config.placement}, summary, now);
   if (replayed != nullptr) capture.files = replayed->files;
   return write_capture(std::move(capture));
 }

@@ -1,6 +1,7 @@
 #include "cli/wiring.h"
 
 #include <cerrno>
+#include <mutex>
 
 #include "base/environment.h"
 #include "base/process.h"
@@ -78,6 +79,41 @@ Path state_file(const NodeOptions& options, Lifetime lifetime) {
   return options.state_path() / "state.db";
 }
 
+// A process has one configuration, which a service's reloads replace.
+class InForce {
+ public:
+  struct Settings {
+    Config config;
+    bool captured = false;
+  };
+
+  std::optional<Settings> get() const {
+    const std::scoped_lock lock(mutex_);
+    return settings_;
+  }
+  void set(Settings settings) {
+    const std::scoped_lock lock(mutex_);
+    settings_ = std::move(settings);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::optional<Settings> settings_;
+};
+
+InForce& in_force() {
+  static InForce settings;
+  return settings;
+}
+
+// Read again, it would be empty, which is a valid file.
+bool names_a_pipe(const NodeOptions& options) {
+  const std::array<Path, 4> files = {options.config, options.nvidia_plugin_config, options.amd_metrics_config,
+                                     options.dcgm ? dcgm_counters_file(*options.dcgm) : ""};
+  std::error_code absent;
+  return std::ranges::any_of(files, [&](const Path& file) { return std::filesystem::is_fifo(file, absent); });
+}
+
 }  // namespace
 
 const Capture* replayed_capture(const NodeOptions& options) {
@@ -86,13 +122,8 @@ const Capture* replayed_capture(const NodeOptions& options) {
   return saved && saved->capture ? &*saved->capture : nullptr;
 }
 
-bool has_captured_settings(const NodeOptions& options) {
-  const auto* const capture = replayed_capture(options);
-  return capture != nullptr && capture->settings && options.config.empty() &&
-         options.nvidia_plugin_config.empty();
-}
-
 Result<Config> read_config(const NodeOptions& options) {
+  if (const auto known = in_force().get(); known && names_a_pipe(options)) return known->config;
   auto config =
       options.nvidia_plugin_config.empty() ? Config{} : load_config(options.nvidia_plugin_config, {});
   GPUTEND_TRY(config);
@@ -103,14 +134,20 @@ Result<Config> read_config(const NodeOptions& options) {
                                   : options.node_name;
   if (!options.config.empty() || present(options.config_path()))
     config = load_config(options.config_path(), *config);
-  if (config && !options.amd_metrics_config.empty())
-    GPUTEND_TRY(apply_amd_config(options.amd_metrics_config, *config));
-  if (config && has_captured_settings(options)) {
-    config->health = replayed_capture(options)->settings->health;
-    config->placement = replayed_capture(options)->settings->placement;
+  GPUTEND_TRY(config);
+  if (!options.amd_metrics_config.empty()) GPUTEND_TRY(apply_amd_config(options.amd_metrics_config, *config));
+  const auto* const capture = replayed_capture(options);
+  const bool captured = capture != nullptr && capture->settings && options.config.empty() &&
+                        options.nvidia_plugin_config.empty();
+  if (captured) {
+    config->health = capture->settings->health;
+    config->placement = capture->settings->placement;
   }
+  in_force().set({.config = *config, .captured = captured});
   return config;
 }
+
+Config config_in_force() { return in_force().get().value().config; }
 
 NodeOptions with_driver_root(NodeOptions options, const Config& config) {
   if (options.driver_root.empty() && !config.driver_root.empty() && config.driver_root != "/")
@@ -120,7 +157,8 @@ NodeOptions with_driver_root(NodeOptions options, const Config& config) {
 
 Result<> check_pools(const Snapshot& snapshot) {
   const auto& conflicts = snapshot.offering->conflicts;
-  if (snapshot.origin == Origin::kHardware || conflicts.empty()) return {};
+  if (snapshot.origin == Origin::kHardware || conflicts.empty() || in_force().get().value().captured)
+    return {};
   return fail("the pools do not fit this machine: {}", join(conflicts, "; "));
 }
 

@@ -18,16 +18,18 @@ namespace gputend::cli {
 // Null unless --from names a capture that can be read.
 const Capture* replayed_capture(const NodeOptions& options);
 
-// A capture is judged by its node's settings, unless others are named.
-bool has_captured_settings(const NodeOptions& options);
-
-// The default file may be absent; one that was named may not.
+// The default file may be absent; one that was named may not. Settings that came through a pipe are read
+// once. A capture is judged by its node's settings, unless others are named.
 Result<Config> read_config(const NodeOptions& options);
+
+// The last good one that read_config() gave, whatever has become of the files since.
+Config config_in_force();
 
 // With the driver root that the settings of NVIDIA's plugin name, unless an option does.
 NodeOptions with_driver_root(NodeOptions options, const Config& config);
 
-// Pools that cannot hold on a simulated or captured machine are an error. Real hardware may yet change.
+// Pools that cannot hold on a simulated or captured machine are an error. Real hardware may yet change, and a
+// capture's own pools may be what it is about.
 Result<> check_pools(const Snapshot& snapshot);
 
 enum class Lifetime : std::uint8_t {

@@ -11,7 +11,7 @@ import tarfile
 
 import pytest
 
-from harness import CAPTURES, ROOT, settles, until, write
+from harness import CAPTURES, GPUTEND, ROOT, settles, until, write
 from harness.amd import GIB, Amd
 from harness.host import gputend
 from harness.machine import CLOUD_FILE, add_nic, add_numa_nodes, behind_switch, nccl_xml, seat
@@ -42,6 +42,7 @@ DIFFERENCES = [
     (r'(serial|serial_number)="[^"]*"', ""),
     (r"\w\w(ff\w{4})-0000-1000-80\w\w-\w{12}", r"\1"),
     (r'"hive": "\d+"', "hive"),
+    (r"(?<=[ \"])(/[^\s\":;,]+|path-\d+)", "path"),
 ]
 
 
@@ -200,6 +201,68 @@ def test_the_nodes_settings_hold_unless_others_are_named(scratch, host, serve, s
     assert "1 of 7" in gputend("check", "--from", saved, "--config", scratch / "strict.yaml", expect=1).stdout
 
 
+def test_the_settings_are_those_in_force_and_not_those_of_a_spoilt_file(host, serve, agrees):
+    Nvidia(host, ["t4"] * 2)
+    agent = serve(exclude=[{"index": 1}]).ready(2)
+    agent.configure(exclude="nonsense")
+    agent.process.send_signal(signal.SIGHUP)
+    until(lambda: "config" in agent.problems())
+    status = agrees("--socket", agent.socket, also=[(r'"message": .*', "")])
+    assert [gpu["excluded"] for gpu in status["gpus"]] == [False, True]
+
+
+def test_other_settings_undo_the_nodes_severities(scratch, host, serve, saved, agrees):
+    nvidia = Nvidia(host, ["t4"] * 2)
+    agent = serve(health={"xids": {"48": "degraded", "13": "unhealthy"}}).ready(2)
+    nvidia.log_xid(0, 48)
+    nvidia.log_xid(1, 13)
+    settles(lambda: [gpu["health"] for gpu in agent.status()["gpus"]], ["degraded", "unhealthy"])
+    agrees("--socket", agent.socket, also=[(r'"name": ("python3"|null)', "")])
+    write(scratch / "defaults.yaml", "")
+    status = json.loads(gputend("status", "--json", "--from", saved, "--config", scratch / "defaults.yaml").stdout)
+    assert [gpu["health"] for gpu in status["gpus"]] == ["unhealthy", "healthy"]
+
+
+def test_pools_that_did_not_fit_the_node_can_be_served(scratch, saved):
+    node = json.loads(FIXTURE.read_text())
+    node["settings"]["pools"][0]["groups"] = [["0", "9"]]
+    saved.write_text(json.dumps(node))
+    command = [GPUTEND, "serve", "--from", saved, "--listen", "127.0.0.1:0", "--socket", scratch / "control.sock"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as agent:
+        serving = any("is serving on" in line for line in agent.stderr)
+        agent.terminate()
+    assert serving
+
+
+def test_a_drills_temperature_is_not_taken_for_real_without_the_state_database(scratch, host, serve, saved):
+    Nvidia(host, ["t4"])
+    write(scratch / "agent/state/state.db", b"")
+    os.truncate(scratch / "agent/state/state.db", 65 * MIB)
+    agent = serve().ready(1)
+    agent.run("inject", "--gpu", 0, "--temperature", 150)
+    settles(lambda: agent.gpu(0)["temperature_celsius"], 150)
+    agent.run("capture", "--output", saved)
+    (gpu,) = json.loads(gputend("status", "--json", "--from", saved).stdout)["gpus"]
+    assert (gpu["temperature_celsius"], [fault for fault in gpu["faults"] if not fault["injected"]]) == (None, [])
+
+
+def test_messages_and_settings_name_no_folder_of_the_sites_and_no_serial_number(scratch, host, saved):
+    Amd(host, 1)
+    site = scratch / "secret-host"
+    write(site / "state.db", "not a database")
+    (site / "kern.log").mkdir()
+    settings = {"nccl_topology_file": "/etc/secret-host.xml", "pools": [{"groups": [[0, "GPU-e3aa140f9a5f9e31"]]}]}
+    write(scratch / "config.yaml", json.dumps(settings))
+    options = ["--host-root", host.root, "--driver-root", site, "--state-dir", site, "--kernel-log", site / "kern.log"]
+    options += ["--config", scratch / "config.yaml"]
+    gputend("capture", "--output", saved, *options)
+    assert not re.findall("secret|140f9a5f9e", saved.read_text())
+    node = json.loads(saved.read_text())
+    assert re.match(r"cannot read path-\d: Is a directory", node["problems"]["kernel_log"])
+    assert re.search(r"path-\d", node["problems"]["state"])
+    assert node["settings"]["pools"][0]["groups"] == [["0", "elsewhere-1"]]
+
+
 def test_nothing_says_whose_node_it_is_or_who_uses_it(scratch, host, serve, saved):
     nvidia, amd = Nvidia(host, ["h100"] * 3), Amd(host, 2)
     amd.set(0, "unique_id", "e3aa140f9a5f9e31")
@@ -261,6 +324,18 @@ def test_the_kernels_files_unpack_into_a_tree_with_the_same_readings(scratch, ho
     assert unpacked[0]["readings"]["energy_joules_total"] == 1000
 
 
+def test_a_long_list_of_bad_pages_is_whole_or_said_to_be_too_long(host, saved):
+    amd = Amd(host, 2)
+    for index, pages in enumerate((9000, 20000)):
+        amd.set(index, "ras/gpu_vram_bad_pages", "\n".join(f"0x{page:08x} : 0x00001000 : R" for page in range(pages)))
+    host.run("capture", "--output", saved)
+    whole, long = (
+        raw_files(saved)[f"sys/bus/pci/drivers/amdgpu/{pci}/ras/gpu_vram_bad_pages"] for pci in amd.addresses
+    )
+    assert (len(whole["lines"]), long["error"]) == (9000, "it is larger than the limit of 256 KiB")
+    gputend("status", "--from", saved)
+
+
 def test_a_hung_gpu_costs_its_own_readings_and_files(scratch, host, saved):
     amd = Amd(host, 2)
     amd.hang(0)
@@ -305,6 +380,7 @@ def test_a_replay_can_be_served_and_captured_again(serve, saved):
     agent = serve("--from", FIXTURE).ready(2)
     agent.run("capture", "--output", saved)
     before, after = (json.loads(file.read_text()) for file in (FIXTURE, saved))
+    assert after["problems"] == before["problems"]
     assert (after["files"], after["events"]) == (before["files"], before["events"])
     assert agent.series("gputend_gpu_xid_events_total") == {"2": 1}
 
@@ -315,11 +391,12 @@ def test_a_replay_can_be_served_and_captured_again(serve, saved):
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: f"Here {{is}} my node:\n```json\n{text}```\nThanks }}\n".encode(),
+        lambda text: f'My settings: {{"interval": "1s"}}\n{text}See gputend_capture.json\n'.encode() + b"\x1b[0m" * 40,
         lambda text: json.dumps(json.loads(text), sort_keys=True).encode(),
         lambda text: re.sub(r"(?m)^ +", "", text).encode(),
         lambda text: text.replace('"taken"', '"a later key": [1], "taken"').encode(),
     ],
-    ids=["bom-crlf", "powershell", "bug-report", "sorted", "unindented", "later-key"],
+    ids=["bom-crlf", "powershell", "bug-report", "terminal", "sorted", "unindented", "later-key"],
 )
 def test_a_capture_reads_the_same_however_it_was_saved(saved, resave):
     saved.write_bytes(resave(FIXTURE.read_text()))
@@ -330,6 +407,8 @@ def test_a_capture_reads_the_same_however_it_was_saved(saved, resave):
     ("spoil", "cause"),
     [
         (lambda text: '{"gputend_capture": 2, "gpus": 5}', "a later gputend wrote it in format 2"),
+        (lambda text: text.replace("0.1.0", "9.0.0").replace("amdgpu-ring", "new"), "gputend 9.0.0 wrote it"),
+        (lambda text: re.sub(r"GPU-[-\d]+", "GPU-hidden", text), "GPU 2 has the UUID of another"),
         (lambda text: text[:5000], "cut short"),
         (lambda text: text + text, "more than one capture"),
         (lambda text: text.replace("Instinct MI", "Instinct\nMI"), "lines are wrapped"),

@@ -34,6 +34,15 @@ def capture(**changes):
     return json.dumps(json.loads((ROOT / "tests/fixtures/capture-v1.json").read_text()) | changes)
 
 
+def capture_of_devices(count, partitions, replicas):
+    node = json.loads(capture())
+    node["settings"]["pools"][0]["replicas"] = replicas
+    gpu = node["gpus"][0]
+    identity = gpu["identity"] | {"uuid": "", "partitions": [{"id": str(part)} for part in range(partitions)]}
+    node["gpus"] = [gpu | {"index": n, "identity": identity | {"pci": address(n)}} for n in range(count)]
+    return json.dumps(node)
+
+
 def nested(depth):
     return [nested(depth - 1)] if depth else 0
 
@@ -64,6 +73,8 @@ BEYOND = {
     "nccl-gpus": (FROM, lambda: nccl(257, "0x03"), "limit of 256 GPUs"),
     "nccl-devices": (FROM, lambda: nccl(1025, "0x02"), "limit of 1024 devices"),
     "nccl-cpus": (FROM, lambda: nccl(1000, "0x02", EVERY_CPU), "limit of 1000000 CPUs"),
+    "nccl-affinity": (FROM, lambda: nccl(1, "0x03", "1," + EVERY_CPU), "limit of 16384 CPUs"),
+    "capture-devices": (FROM, lambda: capture_of_devices(5, 64, 256), "limit of 65536 devices"),
     "capture-depth": (FROM, lambda: capture(more=nested(40)), "nested deeper than the limit of 32"),
     "capture-keys": (FROM, lambda: capture(more=dict.fromkeys(range(1025))), "limit of 1024 keys"),
     "capture-values": (FROM, lambda: capture(more=[0] * 1_000_000), "limit of 1000000 values"),
@@ -98,6 +109,15 @@ def test_what_is_beyond_a_limit_is_refused_by_name(scratch, case):
 def test_endless_settings_are_refused(scratch, command):
     options = ["--simulate", "mi300x", "--socket", scratch / "control.sock", "--state-dir", scratch]
     assert "larger than the limit of 1 MiB" in gputend(*command, "/dev/zero", *options, expect=2).stderr
+
+
+@pytest.mark.parametrize("command", [["status", "--json"], ["shapes", "--json"], ["capture", "--output", "-"]])
+def test_settings_from_a_pipe_are_heeded(command):
+    settings = "pools: [{resource: example.com/piped}]"
+    assert (
+        "example.com/piped"
+        in gputend(*command, "--simulate", "mi300x", "--config", "/dev/stdin", input=settings).stdout
+    )
 
 
 def test_aliases_and_the_largest_node_are_within_the_limits(scratch):

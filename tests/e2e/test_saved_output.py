@@ -83,7 +83,7 @@ def test_a_file_reads_the_same_however_it_was_saved(scratch, content):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "not the output of `nvidia-smi -q -x`"),
+        ("", "it is empty"),
         ("==============NVSMI LOG==============", "not the output of `nvidia-smi -q -x`"),
         (XML[:300], "cut short"),
         (XML + XML, "more than one report"),

@@ -59,7 +59,7 @@ struct Capture {
   Origin origin = Origin::kHardware;
   std::string summary;  // what `check` said, for people
   std::map<std::string, std::string> problems;
-  std::optional<Settings> settings;  // absent if the configuration could not be read
+  std::optional<Settings> settings;  // without them, the replayer's hold
   std::vector<Driver> drivers;
   std::vector<Gpu> gpus;
   Machine machine;

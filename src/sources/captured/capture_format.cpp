@@ -371,12 +371,21 @@ void transfer(const Field& field, Capture& capture) {
 namespace {
 
 constexpr const char* kMark = "gputend_capture";
+constexpr std::string_view kMarkAsKey = "\"gputend_capture\"";
 constexpr int kFormat = 1;
 
-Result<Json> find_object(std::string_view text) {
+// Of the first object whose first key begins so.
+std::size_t find_opening(std::string_view text, std::string_view key) {
   auto start = text.find('{');
-  while (start != std::string_view::npos && !trim(text.substr(start + 1, 64)).starts_with('"'))
+  while (start != std::string_view::npos && !trim(text.substr(start + 1, 64)).starts_with(key))
     start = text.find('{', start + 1);
+  return start;
+}
+
+Result<Json> find_object(std::string_view text) {
+  // A bug report may have other JSON before it. The mark comes first, unless the keys have been sorted.
+  auto start = find_opening(text, kMarkAsKey);
+  if (start == std::string_view::npos) start = find_opening(text, "\"");
   if (start == std::string_view::npos) return fail("it is not JSON any more; send it as an attachment");
   GPUTEND_TRY(check_json_limits(text.substr(start)));
   // With empty lines for what comes before, so that errors give the file's line.
@@ -385,7 +394,7 @@ Result<Json> find_object(std::string_view text) {
   try {
     Json json;
     input >> json;  // Unlike parse(), it stops at the closing brace.
-    if (looks_like_capture(input.view().substr(static_cast<std::size_t>(input.tellg()))))
+    if (contains(input.view().substr(static_cast<std::size_t>(input.tellg())), kMarkAsKey))
       return fail("it holds more than one capture; keep the one to be replayed");
     return json;
   } catch (const Json::exception& error) {
@@ -405,14 +414,35 @@ Result<> check_references(const Capture& capture) {
   if (vendors.empty()) return fail("it has no \"drivers\"");
   std::set<int> indices;
   std::set<PciAddress> addresses;
+  std::set<std::string> ids;
   for (const auto& gpu : capture.gpus) {
     if (gpu.index < 0 || gpu.index > kHighestIndex)
       return fail("a GPU has the index {}, which is not from 0 to {}", gpu.index, kHighestIndex);
     if (!indices.insert(gpu.index).second || !addresses.insert(gpu.identity.pci).second)
       return fail("GPU {} has the index or the address of another", gpu.index);
+    // They would share their faults.
+    if (!ids.insert(gpu.identity.id()).second)
+      return fail("GPU {} has the UUID of another; to hide UUIDs, give each GPU a made-up one of its own",
+                  gpu.index);
     if (!vendors.contains(gpu.identity.vendor)) return fail("GPU {} has no driver", gpu.index);
   }
   return {};
+}
+
+// A few lines can multiply into millions of devices.
+Result<> check_devices(const Capture& capture) {
+  constexpr std::size_t kMostDevices = 65536;
+  int replicas = 1;
+  if (capture.settings) {
+    for (const auto& pool : capture.settings->placement.pools) replicas = std::max(replicas, pool.replicas);
+    for (const auto& slicing : capture.settings->placement.slicing)
+      replicas = std::max(replicas, slicing.replicas);
+  }
+  std::size_t parts = 0;
+  for (const auto& gpu : capture.gpus) parts += std::max<std::size_t>(gpu.identity.partitions.size(), 1);
+  if (parts * static_cast<std::size_t>(replicas) <= kMostDevices) return {};
+  return fail("with their partitions and replicas, its GPUs make more than the limit of {} devices",
+              kMostDevices);
 }
 
 }  // namespace
@@ -443,9 +473,12 @@ Result<Capture> parse_capture(std::string_view text) {
     if (format < 1) return fail("there is no format {}", format);
     transfer(whole, capture);
   } catch (const json_field::Refusal& refusal) {
-    return fail("{}", refusal.what());
+    // A later release may know more kinds of event, say.
+    if (capture.written_by.empty()) return fail("{}", refusal.what());
+    return fail("{} ({} wrote it)", refusal.what(), capture.written_by.substr(0, 80));
   }
   GPUTEND_TRY(check_references(capture));
+  GPUTEND_TRY(check_devices(capture));
   return capture;
 }
 

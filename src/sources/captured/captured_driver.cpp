@@ -138,6 +138,7 @@ Result<SavedNode> read_saved_node(const std::vector<Path>& files) {
   for (const auto& file : files) {
     auto text = read_text_file(file, kLargestFile);
     GPUTEND_TRY(text);
+    if (trim(*text).empty()) return fail("cannot read {}: it is empty", file.string());
     const auto format = format_of(*text);
     if (!format) {
       return fail(

@@ -46,6 +46,9 @@ constexpr std::array kAmdFiles = {"uevent",
 constexpr std::array kSensorPatterns = {"name",       "temp[0-9]*", "power[0-9]*", "energy[0-9]*",
                                         "freq[0-9]*", "in[0-9]*",   "fan[0-9]*",   "pwm[0-9]*"};
 
+// Some 9,000 bad pages, whose lines still fit one list of a capture's.
+constexpr std::size_t kLargestKibibytes = 256;
+
 constexpr int kChildOutput = 3;
 enum Kind : char { kContent = 'c', kLink = 'l', kError = 'e', kAbsent = 'a' };
 
@@ -58,9 +61,11 @@ class Copier {
 
   void file(const Path& path) const {
     begin(path);
-    const auto content = Directory(path.parent_path()).attribute(path.filename());
+    const auto content = read_file(path, kLargestKibibytes * 1024);
     if (content) {
       finish(kContent, *content);
+    } else if (content.error().code == 0) {
+      finish(kError, fmt::format("it is larger than the limit of {} KiB", kLargestKibibytes));
     } else {
       finish(present(path) ? kError : kAbsent, std::generic_category().message(content.error().code));
     }

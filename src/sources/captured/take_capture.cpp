@@ -7,6 +7,20 @@ namespace {
 
 constexpr const char* kLeftOut = "(left out of the capture)";
 
+// A site names its own folders after hosts and users. The chart has the host's root at /host.
+bool is_the_same_everywhere(std::string_view path) {
+  constexpr std::array kUsual = {"/dev/",
+                                 "/usr/lib",
+                                 "/lib/",
+                                 "/lib64/",
+                                 "/run/nvidia/",
+                                 "/var/lib/gputend/",
+                                 "/var/run/nvidia-topologyd/"};
+  path = after(path, "/host").value_or(path);
+  return path.size() <= 1 ||
+         std::ranges::any_of(kUsual, [&](const char* start) { return path.starts_with(start); });
+}
+
 // Gives the same stand-in for the same name. They are counted, not hashed: a short name can be found from its
 // hash.
 class StandIns {
@@ -23,6 +37,17 @@ class StandIns {
     const auto slash = std::min(word.find('/'), word.size());
     return name("namespace", word.substr(0, slash)) + "/" +
            name("pod", word.substr(std::min(slash + 1, word.size())));
+  }
+
+  // With stand-ins for the paths in it.
+  std::string message(std::string text) {
+    for (auto at = text.find('/'); at != std::string::npos; at = text.find('/', at + 1)) {
+      if (at > 0 && text[at - 1] != ' ') continue;
+      const auto word = text.substr(at, text.find(' ', at) - at);
+      const auto path = word.substr(0, word.find_last_not_of(":;,") + 1);
+      if (!is_the_same_everywhere(path)) text.replace(at, path.size(), name("path", path));
+    }
+    return text;
   }
 
   // AMD's UUIDs are the chips' serial numbers. Any other word stays.
@@ -53,7 +78,7 @@ class StandIns {
 
 std::vector<Fault> faults_of(std::vector<Fault> faults, StandIns& stand_ins) {
   for (auto& fault : faults) {
-    if (fault.rule == "cordoned") fault.detail = kLeftOut;
+    fault.detail = fault.rule == "cordoned" ? kLeftOut : stand_ins.message(fault.detail);
     for (const auto& holder : std::exchange(fault.held_by, {}))
       fault.held_by.insert(stand_ins.holder(holder));
   }
@@ -78,9 +103,12 @@ Workload workload_of(Workload workload, const Offering& offering, StandIns& stan
   return workload;
 }
 
-Sample sample_of(Sample sample, const Drill& drill) {
-  // The snapshot shows the drill's, which a replay must not take for real.
-  if (drill.temperature) sample.readings.set(Reading::kTemperature, std::optional<double>());
+Sample sample_of(const GpuState& state, const Drill& drill) {
+  auto sample = *state.sample;
+  // The snapshot shows the drill's, which a replay must not take for real. A drill that the record lacks may
+  // be of any kind.
+  if (drill.temperature || (state.drill && !drill.active()))
+    sample.readings.set(Reading::kTemperature, std::optional<double>());
   if (!sample.processes) return sample;
   for (auto& process : *sample.processes) {
     // These are the system's, and by their names no strays.
@@ -94,7 +122,7 @@ Capture::Gpu gpu_of(const GpuState& state, const Offering& offering, const NodeR
   Capture::Gpu gpu{.index = state.index,
                    .identity = state.identity,
                    .answered = state.answered,
-                   .unread_because = state.unread_because,
+                   .unread_because = stand_ins.message(state.unread_because),
                    .xid_counts = state.xid_counts,
                    .last_xid = state.last_xid};
   auto& identity = gpu.identity;
@@ -104,16 +132,18 @@ Capture::Gpu gpu_of(const GpuState& state, const Offering& offering, const NodeR
   identity.uuid = stand_ins.gpu(identity.uuid);
   identity.hive = stand_ins.hive(identity.hive);
   identity.clique = stand_ins.clique(identity.clique);
-  if (state.sample) gpu.sample = sample_of(*state.sample, gpu.health.drill);
+  if (state.sample) gpu.sample = sample_of(state, gpu.health.drill);
   for (const auto& workload : state.workloads)
     gpu.workloads.push_back(workload_of(workload, offering, stand_ins));
   return gpu;
 }
 
 // Paths are stated, as a matrix states them, so they hold whether sysfs or NCCL's file was their source.
-Machine machine_of(const Snapshot& snapshot) {
+Machine machine_of(const Snapshot& snapshot, StandIns& stand_ins) {
   const auto& topology = *snapshot.topology;
   Machine machine{.nodes = topology.nodes, .nccl = topology.nccl, .product = topology.product};
+  machine.nccl.path = stand_ins.message(machine.nccl.path);
+  machine.nccl.problem = stand_ins.message(machine.nccl.problem);
   const auto address = [&](int index) { return snapshot.gpu(index)->identity.pci; };
   const auto state = [&](PciAddress a, PciAddress b, PciPath path) {
     machine.stated_paths[{a, b}] = machine.stated_paths[{b, a}] = path;
@@ -147,9 +177,20 @@ void disguise(Match& match, const Snapshot& snapshot, StandIns& stand_ins) {
   if (match.uuids.empty()) match.uuids = {"none"};
 }
 
+bool is_here(const std::string& name, const Snapshot& snapshot) {
+  return std::ranges::any_of(snapshot.gpus, [&](const GpuState& gpu) {
+    const auto called = [&](const Partition& partition) { return lower(partition.id) == lower(name); };
+    return gpu.identity.is_called(name, gpu.index) || std::ranges::any_of(gpu.identity.partitions, called);
+  });
+}
+
 void disguise(PlacementSettings& settings, const Snapshot& snapshot, StandIns& stand_ins) {
   const auto rename = [&](std::vector<std::string>& names) {
-    for (auto& name : names) name = stand_ins.gpu(name);
+    for (auto& name : names) {
+      // One that fits no GPU here may be a serial number in any spelling.
+      if (parse_integer<int>(name) || PciAddress::parse(name)) continue;
+      name = is_here(name, snapshot) ? stand_ins.gpu(name) : stand_ins.name("elsewhere", name);
+    }
   };
   for (auto& match : settings.exclude) disguise(match, snapshot, stand_ins);
   for (auto& slicing : settings.slicing) rename(slicing.devices);
@@ -161,32 +202,33 @@ void disguise(PlacementSettings& settings, const Snapshot& snapshot, StandIns& s
 
 }  // namespace
 
-Capture take_capture(const Snapshot& snapshot, const NodeRecord& record,
-                     std::optional<Capture::Settings> settings, WallTime now) {
+Capture take_capture(const Snapshot& snapshot, const NodeRecord& record, Capture::Settings settings,
+                     const std::string& summary, WallTime now) {
   StandIns stand_ins(snapshot.origin);
   Capture capture{.written_by = "gputend " GPUTEND_VERSION,
                   .taken = now,
                   .origin = snapshot.origin,
-                  .settings = std::move(settings),
-                  .machine = machine_of(snapshot),
+                  .summary = stand_ins.message(summary),
+                  .machine = machine_of(snapshot, stand_ins),
                   .events = *snapshot.journal};
   for (const auto& gpu : snapshot.gpus)
     capture.gpus.push_back(gpu_of(gpu, *snapshot.offering, record, stand_ins));
   for (const auto& driver : snapshot.drivers) {
     capture.drivers.push_back({.vendor = driver.vendor,
                                .info = driver.info,
-                               .unavailable_because = driver.unavailable_because,
+                               .unavailable_because = stand_ins.message(driver.unavailable_because),
                                .expected = driver.expected,
                                .awaited = driver.awaited,
                                .faults = faults_of(driver.faults, stand_ins),
                                .crashes = driver.crashes});
   }
-  if (capture.settings) disguise(capture.settings->placement, snapshot, stand_ins);
+  disguise(settings.placement, snapshot, stand_ins);
+  capture.settings = std::move(settings);
   for (const auto& [part, message] : snapshot.problems) {
     // A replay finds these again by itself.
     if (part == "pools" || part == "nccl_topology_file") continue;
     // Other parts speak of servers, nodes and pods.
-    capture.problems[part] = part == "state" || part == "kernel_log" ? message : kLeftOut;
+    capture.problems[part] = part == "state" || part == "kernel_log" ? stand_ins.message(message) : kLeftOut;
   }
   return capture;
 }

@@ -13,14 +13,14 @@ std::string attribute(Element element, const char* name) {
 }
 
 // Words of 32 bits, the highest first: "000000ff,ffff0000".
-CpuList parse_affinity(std::string_view mask) {
+Result<CpuList> parse_affinity(std::string_view mask) {
   CpuList cpus;
   const auto words = split(mask, ',');
-  if (words.size() > kMostCpus / 32) return {};
+  if (words.size() > kMostCpus / 32) return fail("an affinity has more than the limit of {} CPUs", kMostCpus);
   for (int first = 32 * static_cast<int>(words.size()); const auto text : words) {
     first -= 32;
     const auto word = parse_integer<std::uint32_t>(text, 16);
-    if (!word) return {};
+    if (!word) return CpuList{};
     for (unsigned bit = 0; bit < 32; ++bit) {
       if (((*word >> bit) & 1U) != 0) cpus.insert(first + static_cast<int>(bit));
     }
@@ -105,9 +105,11 @@ Result<Described> parse_nccl_xml(std::string_view text) {
     if (++sockets > kMostDescribedDevices)
       return fail("it has more than the limit of {} CPUs", kMostDescribedDevices);
     const auto numa = parse_integer<int>(attribute(cpu, "numaid"));
+    const auto affinity = parse_affinity(attribute(cpu, "affinity"));
+    GPUTEND_TRY(affinity);
     // NCCL takes all that hangs off one CPU to share a host bridge.
     const Seat seat{.numa = numa >= 0 ? numa : std::nullopt,
-                    .cpus = parse_affinity(attribute(cpu, "affinity")),
+                    .cpus = *affinity,
                     .host_bridge = fmt::format("cpu {}", sockets),
                     .from_nccl_file = true};
     if (seat.numa && !seat.cpus.empty()) found.machine.nodes[*seat.numa] = seat.cpus;
