@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs the Helm chart as DIRECTORY/gputend-VERSION.tgz, with the files of packaging/monitoring in place of its links.
+# Packs the Helm chart as DIRECTORY/gputend-VERSION.tgz.
 #   chart.sh DIRECTORY
 set -euo pipefail
 root=$(dirname "$(realpath "$0")")/..
@@ -11,6 +11,6 @@ done
 
 archive=${1:?name a directory}/gputend-$version.tgz
 mkdir -p "$1"
-tar -C "$root/packaging/helm" --dereference --owner=0 --group=0 --numeric-owner --sort=name \
+tar -C "$root/packaging/helm" --owner=0 --group=0 --numeric-owner --sort=name \
   --mtime="@${SOURCE_DATE_EPOCH:-0}" -czf "$archive" gputend
 echo "$archive"

@@ -379,6 +379,12 @@ def test_the_oldest_kubernetes_gets_nothing_that_it_lacks_and_wrong_values_are_r
         assert complaint in render(version, setting, succeeds=False)
 
 
+def test_the_charts_directory_is_the_whole_chart(chart, scratch):
+    copy = shutil.copytree(CHART_SOURCE, scratch / "copy", symlinks=True)
+    options = ["--set=monitoring.rules=true,monitoring.dashboards=true"]
+    assert rendered(copy, *options) == rendered(chart, *options)
+
+
 def rendered(chart, *options):
     """One object of each kind."""
     text = run("helm", "template", "gputend", chart, "--kube-version=1.34.0", *options)
