@@ -32,12 +32,21 @@ for link in "$tree"/usr/share/man/man1/*.1; do rm "$link" && ln -s gputend.1.gz 
 version=$("$build/gputend" --version)
 version=${version##* }
 architecture=$(dpkg --print-architecture)
+name=${DEBFULLNAME:-The gputend authors}
+gzip -9n >"$tree/usr/share/doc/gputend/changelog.gz" <<END
+gputend ($version) bookworm; urgency=medium
+
+  * Version $version. The history of the source lists the changes.
+
+ -- $name <${DEBEMAIL:-}>  $(date -uR -d "@${SOURCE_DATE_EPOCH:-$EPOCHSECONDS}")
+END
+
 touch "$scratch/debian/control" # dpkg-shlibdeps wants one
 depends=$(cd "$scratch" && dpkg-shlibdeps -O "$tree/usr/bin/gputend")
 control=$(<"$root/packaging/debian/control")
 control=${control/@VERSION@/"$version"}
 control=${control/@ARCHITECTURE@/"$architecture"}
-control=${control/@MAINTAINER@/"${DEBFULLNAME:-The gputend authors}${DEBEMAIL:+ <$DEBEMAIL>}"}
+control=${control/@MAINTAINER@/"$name${DEBEMAIL:+ <$DEBEMAIL>}"}
 control=${control/@SIZE@/"$(du -sk --apparent-size "$tree" | cut -f1)"}
 control=${control/@DEPENDS@/"${depends#*=}"}
 

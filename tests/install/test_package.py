@@ -5,11 +5,12 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import settles, until, write
+from harness import BUILD, ROOT, settles, until, write
 from harness.agent import all_healthy_but
 from harness.nvidia import Nvidia
 
@@ -36,6 +37,14 @@ def nvidia(debian, package, host):
     restart_with(debian, "", FAKE_NVML_STATE="/srv/nvml")
     settles(debian.healths, all_healthy_but())
     return nvidia
+
+
+def test_lintian_finds_no_fault_once_there_is_a_maintainer(scratch, monkeypatch):
+    if not shutil.which("lintian"):
+        pytest.skip("lintian is not installed")
+    monkeypatch.setenv("DEBEMAIL", "packager@gputend.example")
+    subprocess.run([ROOT / "tools/package.sh", BUILD, scratch], check=True)
+    subprocess.run(["lintian", "--fail-on=error,warning", *scratch.glob("*.deb")], check=True)
 
 
 def test_it_serves_once_installed_and_only_a_purge_forgets_a_fault(debian, package):
