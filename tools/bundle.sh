@@ -18,5 +18,6 @@ mapfile -t packages < <(packages_of "$program")
 copy_licenses "$bundle/licenses" "${packages[@]}"
 cp "$root/LICENSE" "$root"/packaging/bundle/* "$bundle/"
 
-tar -C "$stage" --owner=0 --group=0 --sort=name -czf "$archive" gputend
+# For every user, whatever the builder's umask.
+tar -C "$stage" --owner=0 --group=0 --mode=go=u,go-w --sort=name -czf "$archive" gputend
 check_size "$archive" 20000000
