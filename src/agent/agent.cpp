@@ -168,6 +168,11 @@ void Agent::configure(Duration interval, const HealthPolicy& policy, const Place
   publish();
 }
 
+Agent::Insides Agent::insides() {
+  const std::scoped_lock lock(mutex_);
+  return {*snapshot(), node_.record(), node_.policy(), planner_.settings()};
+}
+
 bool Agent::letting_go() const { return std::ranges::any_of(parts_.sources, &Source::letting_go); }
 
 std::shared_ptr<const Snapshot> Agent::snapshot() const {

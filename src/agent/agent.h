@@ -36,6 +36,15 @@ class Agent final : public AgentApi {
 
   void configure(Duration interval, const HealthPolicy& policy, const PlacementSettings& placement);
 
+  // The snapshot, and what it was made from. Unlike snapshot(), this may wait for the disk.
+  struct Insides {
+    Snapshot snapshot;
+    NodeRecord record;
+    HealthPolicy policy;
+    PlacementSettings placement;
+  };
+  Insides insides();
+
   std::shared_ptr<const Snapshot> snapshot() const override;
   Subscription on_change(std::function<void()> wake) override;
   Result<std::optional<int>> change(const Change& change) override;

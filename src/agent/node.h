@@ -50,6 +50,7 @@ class Node {
   // False for a moment at the start, while the record is not fit to be stored.
   bool numbered() const;
   const NodeRecord& record() const { return record_; }
+  const HealthPolicy& policy() const { return settings_.policy; }
   // A new object whenever it has changed.
   std::shared_ptr<const Journal> journal() const { return published_journal_; }
 

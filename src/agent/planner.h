@@ -17,6 +17,7 @@ class Planner {
       : surroundings_(std::move(surroundings)), settings_(std::move(settings)) {}
 
   void configure(PlacementSettings settings);
+  const PlacementSettings& settings() const { return settings_; }
 
   // Adds both to `next`. True if it differs from `previous` in more than readings.
   bool complete(Snapshot& next, const Snapshot& previous);

@@ -38,11 +38,11 @@ Result<std::string> Asker::read_directly(const std::string& path, const std::str
     auto agent = make_agent(options_, *config, Lifetime::kOneShot);
     GPUTEND_TRY(agent);
     agent_ = std::move(*agent);
-    routes_ = std::make_unique<Routes>(make_routes(*agent_, options_, Lifetime::kOneShot,
-                                                   std::make_shared<metrics::Exposition>(config->metrics)));
+    routes_ = std::make_unique<Routes>(
+        make_routes(*agent_, options_, std::make_shared<metrics::Exposition>(config->metrics)));
     add_batch_pages(*routes_, *agent_, options_);
     agent_->run_until_settled(Clock::now() + kHardwareDeadline);
-    GPUTEND_TRY(check_pools(*agent_->snapshot()));
+    GPUTEND_TRY(check_pools(*agent_->snapshot(), options_));
     agent_->set_jobs(batch::find_jobs(*agent_->snapshot(), job_places(options_, *config)));
   }
   const auto response =

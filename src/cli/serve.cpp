@@ -108,9 +108,9 @@ Result<int> serve(NodeOptions node, const ServeOptions& options) {
   GPUTEND_TRY(made);
   agent = std::move(*made);
   const auto exposition = std::make_shared<metrics::Exposition>(config->metrics);
-  routes.emplace(make_routes(*agent, node, Lifetime::kService, exposition));
+  routes.emplace(make_routes(*agent, node, exposition));
   agent->run_until_settled(Clock::now() + kWaitForFirstSample);
-  GPUTEND_TRY(check_pools(*agent->snapshot()));
+  GPUTEND_TRY(check_pools(*agent->snapshot(), node));
   for (const auto& [path, page] : web::page_routes(*agent, config->metrics.host_name))
     routes->add(path, page);
   add_batch_pages(*routes, *agent, node);

@@ -1,7 +1,6 @@
 #include "cli/wiring.h"
 
 #include <cerrno>
-#include <mutex>
 
 #include "base/environment.h"
 #include "base/process.h"
@@ -79,33 +78,6 @@ Path state_file(const NodeOptions& options, Lifetime lifetime) {
   return options.state_path() / "state.db";
 }
 
-// A process has one configuration, which a service's reloads replace.
-class InForce {
- public:
-  struct Settings {
-    Config config;
-    bool captured = false;
-  };
-
-  std::optional<Settings> get() const {
-    const std::scoped_lock lock(mutex_);
-    return settings_;
-  }
-  void set(Settings settings) {
-    const std::scoped_lock lock(mutex_);
-    settings_ = std::move(settings);
-  }
-
- private:
-  mutable std::mutex mutex_;
-  std::optional<Settings> settings_;
-};
-
-InForce& in_force() {
-  static InForce settings;
-  return settings;
-}
-
 // Read again, it would be empty, which is a valid file.
 bool names_a_pipe(const NodeOptions& options) {
   const std::array<Path, 4> files = {options.config, options.nvidia_plugin_config, options.amd_metrics_config,
@@ -114,16 +86,13 @@ bool names_a_pipe(const NodeOptions& options) {
   return std::ranges::any_of(files, [&](const Path& file) { return std::filesystem::is_fifo(file, absent); });
 }
 
-}  // namespace
-
-const Capture* replayed_capture(const NodeOptions& options) {
-  if (origin_of(options) != Origin::kCaptured) return nullptr;
-  const auto& saved = saved_node(options);
-  return saved && saved->capture ? &*saved->capture : nullptr;
+bool has_captured_settings(const NodeOptions& options) {
+  const auto* const capture = replayed_capture(options);
+  return capture != nullptr && capture->settings && options.config.empty() &&
+         options.nvidia_plugin_config.empty();
 }
 
-Result<Config> read_config(const NodeOptions& options) {
-  if (const auto known = in_force().get(); known && names_a_pipe(options)) return known->config;
+Result<Config> read_config_files(const NodeOptions& options) {
   auto config =
       options.nvidia_plugin_config.empty() ? Config{} : load_config(options.nvidia_plugin_config, {});
   GPUTEND_TRY(config);
@@ -136,18 +105,26 @@ Result<Config> read_config(const NodeOptions& options) {
     config = load_config(options.config_path(), *config);
   GPUTEND_TRY(config);
   if (!options.amd_metrics_config.empty()) GPUTEND_TRY(apply_amd_config(options.amd_metrics_config, *config));
-  const auto* const capture = replayed_capture(options);
-  const bool captured = capture != nullptr && capture->settings && options.config.empty() &&
-                        options.nvidia_plugin_config.empty();
-  if (captured) {
-    config->health = capture->settings->health;
-    config->placement = capture->settings->placement;
+  if (has_captured_settings(options)) {
+    config->health = replayed_capture(options)->settings->health;
+    config->placement = replayed_capture(options)->settings->placement;
   }
-  in_force().set({.config = *config, .captured = captured});
   return config;
 }
 
-Config config_in_force() { return in_force().get().value().config; }
+}  // namespace
+
+const Capture* replayed_capture(const NodeOptions& options) {
+  if (origin_of(options) != Origin::kCaptured) return nullptr;
+  const auto& saved = saved_node(options);
+  return saved && saved->capture ? &*saved->capture : nullptr;
+}
+
+Result<Config> read_config(const NodeOptions& options) {
+  if (!names_a_pipe(options)) return read_config_files(options);
+  static const auto piped = read_config_files(options);
+  return piped;
+}
 
 NodeOptions with_driver_root(NodeOptions options, const Config& config) {
   if (options.driver_root.empty() && !config.driver_root.empty() && config.driver_root != "/")
@@ -155,10 +132,9 @@ NodeOptions with_driver_root(NodeOptions options, const Config& config) {
   return options;
 }
 
-Result<> check_pools(const Snapshot& snapshot) {
+Result<> check_pools(const Snapshot& snapshot, const NodeOptions& options) {
   const auto& conflicts = snapshot.offering->conflicts;
-  if (snapshot.origin == Origin::kHardware || conflicts.empty() || in_force().get().value().captured)
-    return {};
+  if (snapshot.origin == Origin::kHardware || conflicts.empty() || has_captured_settings(options)) return {};
   return fail("the pools do not fit this machine: {}", join(conflicts, "; "));
 }
 
@@ -206,7 +182,7 @@ Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Conf
   return agent;
 }
 
-Routes make_routes(AgentApi& agent, const NodeOptions& options, Lifetime lifetime,
+Routes make_routes(Agent& agent, const NodeOptions& options,
                    const std::shared_ptr<metrics::Exposition>& exposition) {
   Routes routes(agent);
   routes.add("/metrics", [&agent, exposition, capture = replayed_capture(options)]() -> http::Response {
@@ -214,9 +190,8 @@ Routes make_routes(AgentApi& agent, const NodeOptions& options, Lifetime lifetim
             .body = exposition->text(with_captured_counters(agent.snapshot(), capture))};
   });
   routes.add_for_local_users(
-      kCapturePath,
-      [&agent, options, state = state_file(options, lifetime)](const http::Request&) -> http::Response {
-        return {.content_type = "application/json", .body = capture_page(agent, options, state)};
+      kCapturePath, [&agent, capture = replayed_capture(options)](const http::Request&) -> http::Response {
+        return {.content_type = "application/json", .body = capture_page(agent, capture)};
       });
   return routes;
 }

@@ -22,15 +22,12 @@ const Capture* replayed_capture(const NodeOptions& options);
 // once. A capture is judged by its node's settings, unless others are named.
 Result<Config> read_config(const NodeOptions& options);
 
-// The last good one that read_config() gave, whatever has become of the files since.
-Config config_in_force();
-
 // With the driver root that the settings of NVIDIA's plugin name, unless an option does.
 NodeOptions with_driver_root(NodeOptions options, const Config& config);
 
 // Pools that cannot hold on a simulated or captured machine are an error. Real hardware may yet change, and a
 // capture's own pools may be what it is about.
-Result<> check_pools(const Snapshot& snapshot);
+Result<> check_pools(const Snapshot& snapshot, const NodeOptions& options);
 
 enum class Lifetime : std::uint8_t {
   kService,  // owns the state database
@@ -40,7 +37,7 @@ Result<std::unique_ptr<Agent>> make_agent(const NodeOptions& options, const Conf
                                           Lifetime lifetime);
 
 // The control routes and every other outlet's pages, for the agent that make_agent() gave.
-Routes make_routes(AgentApi& agent, const NodeOptions& options, Lifetime lifetime,
+Routes make_routes(Agent& agent, const NodeOptions& options,
                    const std::shared_ptr<metrics::Exposition>& exposition);
 
 }  // namespace gputend::cli

@@ -234,7 +234,7 @@ def test_pools_that_did_not_fit_the_node_can_be_served(scratch, saved):
     assert serving
 
 
-def test_a_drills_temperature_is_not_taken_for_real_without_the_state_database(scratch, host, serve, saved):
+def test_a_drill_replays_as_one_even_without_the_state_database(scratch, host, serve, saved):
     Nvidia(host, ["t4"])
     write(scratch / "agent/state/state.db", b"")
     os.truncate(scratch / "agent/state/state.db", 65 * MIB)
@@ -243,7 +243,7 @@ def test_a_drills_temperature_is_not_taken_for_real_without_the_state_database(s
     settles(lambda: agent.gpu(0)["temperature_celsius"], 150)
     agent.run("capture", "--output", saved)
     (gpu,) = json.loads(gputend("status", "--json", "--from", saved).stdout)["gpus"]
-    assert (gpu["temperature_celsius"], [fault for fault in gpu["faults"] if not fault["injected"]]) == (None, [])
+    assert (gpu["drill"], [fault for fault in gpu["faults"] if not fault["injected"]]) == (True, [])
 
 
 def test_messages_and_settings_name_no_folder_of_the_sites_and_no_serial_number(scratch, host, saved):

@@ -103,12 +103,9 @@ Workload workload_of(Workload workload, const Offering& offering, StandIns& stan
   return workload;
 }
 
-Sample sample_of(const GpuState& state, const Drill& drill) {
-  auto sample = *state.sample;
-  // The snapshot shows the drill's, which a replay must not take for real. A drill that the record lacks may
-  // be of any kind.
-  if (drill.temperature || (state.drill && !drill.active()))
-    sample.readings.set(Reading::kTemperature, std::optional<double>());
+Sample sample_of(Sample sample, const Drill& drill) {
+  // The snapshot shows the drill's, which a replay must not take for real.
+  if (drill.temperature) sample.readings.set(Reading::kTemperature, std::optional<double>());
   if (!sample.processes) return sample;
   for (auto& process : *sample.processes) {
     // These are the system's, and by their names no strays.
@@ -132,7 +129,7 @@ Capture::Gpu gpu_of(const GpuState& state, const Offering& offering, const NodeR
   identity.uuid = stand_ins.gpu(identity.uuid);
   identity.hive = stand_ins.hive(identity.hive);
   identity.clique = stand_ins.clique(identity.clique);
-  if (state.sample) gpu.sample = sample_of(state, gpu.health.drill);
+  if (state.sample) gpu.sample = sample_of(*state.sample, gpu.health.drill);
   for (const auto& workload : state.workloads)
     gpu.workloads.push_back(workload_of(workload, offering, stand_ins));
   return gpu;
