@@ -6,6 +6,7 @@
 #include "base/say.h"
 #include "cli/ask.h"
 #include "cli/commands.h"
+#include "cli/wiring.h"
 #include "control/routes.h"
 #include "control/summary.h"
 #include "health/xids.h"
@@ -17,15 +18,6 @@ namespace gputend::cli {
 namespace {
 
 constexpr auto kTimeForRawFiles = std::chrono::seconds(5);
-
-// A snapshot has the operator's severities. With the rules' own, a replay can be judged by other settings.
-void restore_severities(std::vector<Fault>& faults, const HealthRecord& record) {
-  for (auto& fault : faults) {
-    for (const auto& own : record.faults) {
-      if (own.same_as(fault)) fault.severity = own.severity;
-    }
-  }
-}
 
 void add_counters(Snapshot& snapshot, const Capture& capture) {
   for (auto& gpu : snapshot.gpus) {
@@ -52,14 +44,19 @@ std::shared_ptr<const Snapshot> with_captured_counters(std::shared_ptr<const Sna
   return counted;
 }
 
-std::string capture_page(Agent& agent, const Capture* replayed) {
+std::string capture_page(Agent& agent, const NodeOptions& options) {
   auto [snapshot, record, policy, placement] = agent.insides();
+  const auto* const replayed = replayed_capture(options);
   if (replayed != nullptr) add_counters(snapshot, *replayed);
-  const auto summary = summarise(snapshot).line;
-  for (auto& gpu : snapshot.gpus) restore_severities(gpu.faults, record.health[gpu.identity.id()]);
-  for (auto& driver : snapshot.drivers) restore_severities(driver.faults, record.drivers[driver.vendor]);
-
-  auto capture = take_capture(snapshot, record, {policy, placement}, summary, wall_now());
+  const auto& nccl = snapshot.topology->nccl.path;
+  const std::vector<std::string> paths = {options.state_dir,
+                                          options.kernel_log,
+                                          options.host_path(),
+                                          options.driver_roots().front(),
+                                          nccl,
+                                          under(options.host_path(), nccl)};
+  auto capture =
+      take_capture(snapshot, record, {policy, placement}, summarise(snapshot).line, paths, wall_now());
   if (replayed != nullptr) capture.files = replayed->files;
   return write_capture(std::move(capture));
 }

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "agent/agent.h"
+#include "cli/options.h"
 #include "sources/captured/capture.h"
 
 // The agent's part in taking and replaying captures.
 namespace gputend::cli {
 
 // A capture without the kernel's files: those can hang, so the command reads them itself.
-std::string capture_page(Agent& agent, const Capture* replayed);
+std::string capture_page(Agent& agent, const NodeOptions& options);
 
 // Adds what the captured node's agent had counted, if there is a capture. Replaying the events instead would
 // open again the faults that have ended.

@@ -78,21 +78,21 @@ Path state_file(const NodeOptions& options, Lifetime lifetime) {
   return options.state_path() / "state.db";
 }
 
-// Read again, it would be empty, which is a valid file.
-bool names_a_pipe(const NodeOptions& options) {
-  const std::array<Path, 4> files = {options.config, options.nvidia_plugin_config, options.amd_metrics_config,
-                                     options.dcgm ? dcgm_counters_file(*options.dcgm) : ""};
-  std::error_code absent;
-  return std::ranges::any_of(files, [&](const Path& file) { return std::filesystem::is_fifo(file, absent); });
-}
-
 bool has_captured_settings(const NodeOptions& options) {
   const auto* const capture = replayed_capture(options);
   return capture != nullptr && capture->settings && options.config.empty() &&
          options.nvidia_plugin_config.empty();
 }
 
-Result<Config> read_config_files(const NodeOptions& options) {
+}  // namespace
+
+const Capture* replayed_capture(const NodeOptions& options) {
+  if (origin_of(options) != Origin::kCaptured) return nullptr;
+  const auto& saved = saved_node(options);
+  return saved && saved->capture ? &*saved->capture : nullptr;
+}
+
+Result<Config> read_config(const NodeOptions& options) {
   auto config =
       options.nvidia_plugin_config.empty() ? Config{} : load_config(options.nvidia_plugin_config, {});
   GPUTEND_TRY(config);
@@ -110,20 +110,6 @@ Result<Config> read_config_files(const NodeOptions& options) {
     config->placement = replayed_capture(options)->settings->placement;
   }
   return config;
-}
-
-}  // namespace
-
-const Capture* replayed_capture(const NodeOptions& options) {
-  if (origin_of(options) != Origin::kCaptured) return nullptr;
-  const auto& saved = saved_node(options);
-  return saved && saved->capture ? &*saved->capture : nullptr;
-}
-
-Result<Config> read_config(const NodeOptions& options) {
-  if (!names_a_pipe(options)) return read_config_files(options);
-  static const auto piped = read_config_files(options);
-  return piped;
 }
 
 NodeOptions with_driver_root(NodeOptions options, const Config& config) {
@@ -189,10 +175,9 @@ Routes make_routes(Agent& agent, const NodeOptions& options,
     return {.content_type = metrics::kContentType,
             .body = exposition->text(with_captured_counters(agent.snapshot(), capture))};
   });
-  routes.add_for_local_users(
-      kCapturePath, [&agent, capture = replayed_capture(options)](const http::Request&) -> http::Response {
-        return {.content_type = "application/json", .body = capture_page(agent, capture)};
-      });
+  routes.add_for_local_users(kCapturePath, [&agent, options](const http::Request&) -> http::Response {
+    return {.content_type = "application/json", .body = capture_page(agent, options)};
+  });
   return routes;
 }
 

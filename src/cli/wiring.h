@@ -18,8 +18,8 @@ namespace gputend::cli {
 // Null unless --from names a capture that can be read.
 const Capture* replayed_capture(const NodeOptions& options);
 
-// The default file may be absent; one that was named may not. Settings that came through a pipe are read
-// once. A capture is judged by its node's settings, unless others are named.
+// The default file may be absent; one that was named may not. A capture is judged by its node's settings,
+// unless others are named.
 Result<Config> read_config(const NodeOptions& options);
 
 // With the driver root that the settings of NVIDIA's plugin name, unless an option does.

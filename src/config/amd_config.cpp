@@ -1,6 +1,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "config/config.h"
+#include "config/settings_file.h"
 #include "model/cpu_list.h"
 
 namespace gputend {
@@ -95,8 +96,10 @@ Result<> read_all(const Json& json, const Path& file, Config& config) {
 }  // namespace
 
 Result<> apply_amd_config(const Path& file, Config& config) {
-  const auto json = read_json_file(file);
-  GPUTEND_TRY(json);
+  const auto text = read_settings_file(file);
+  GPUTEND_TRY(text);
+  const auto json = parse_json_object(*text);
+  if (!json) return fail("cannot read {}: {}", file.string(), json.error().message);
   if (const auto read = read_all(*json, file, config); !read)
     return fail("{}: {}", file.string(), read.error().message);
   return {};

@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include "config/sections.h"
+#include "config/settings_file.h"
 #include "health/rules.h"
 
 namespace gputend {
@@ -172,7 +173,7 @@ Result<Config> parse_config(const std::string& text, const std::string& file_nam
 }
 
 Result<Config> load_config(const Path& file, const Config& base) {
-  const auto text = read_text_file(file);
+  const auto text = read_settings_file(file);
   GPUTEND_TRY(text);
   return parse_config(*text, file, base);
 }

@@ -1,6 +1,7 @@
 #include "config/dcgm_config.h"
 
 #include "base/environment.h"
+#include "config/settings_file.h"
 #include "config/yaml_reader.h"
 #include "model/cpu_list.h"
 
@@ -144,7 +145,7 @@ Result<> apply_dcgm_options(const DcgmArguments& given, Config& config) {
   }
   const auto file = dcgm_counters_file(given);
   if (file.empty()) return {};
-  const auto text = read_text_file(file);
+  const auto text = read_settings_file(file);
   GPUTEND_TRY(text);
   auto counters = parse_dcgm_counters(*text);
   if (!counters) return fail("{}:{}", file.string(), counters.error().message);

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -212,15 +213,17 @@ def test_the_settings_are_those_in_force_and_not_those_of_a_spoilt_file(host, se
 
 
 def test_other_settings_undo_the_nodes_severities(scratch, host, serve, saved, agrees):
-    nvidia = Nvidia(host, ["t4"] * 2)
-    agent = serve(health={"xids": {"48": "degraded", "13": "unhealthy"}}).ready(2)
-    nvidia.log_xid(0, 48)
-    nvidia.log_xid(1, 13)
-    settles(lambda: [gpu["health"] for gpu in agent.status()["gpus"]], ["degraded", "unhealthy"])
+    nvidia = Nvidia(host, ["t4"] * 3)
+    nvidia.set_uncorrectable(0, 1)
+    ignored = {"ecc_uncorrectable": {"severity": "ignore"}}
+    agent = serve(health={"xids": {"48": "degraded", "13": "unhealthy"}, "rules": ignored}).ready(3)
+    nvidia.log_xid(1, 48)
+    nvidia.log_xid(2, 13)
+    settles(lambda: [gpu["health"] for gpu in agent.status()["gpus"]], ["healthy", "degraded", "unhealthy"])
     agrees("--socket", agent.socket, also=[(r'"name": ("python3"|null)', "")])
     write(scratch / "defaults.yaml", "")
     status = json.loads(gputend("status", "--json", "--from", saved, "--config", scratch / "defaults.yaml").stdout)
-    assert [gpu["health"] for gpu in status["gpus"]] == ["unhealthy", "healthy"]
+    assert [gpu["health"] for gpu in status["gpus"]] == ["unhealthy", "unhealthy", "healthy"]
 
 
 def test_pools_that_did_not_fit_the_node_can_be_served(scratch, saved):
@@ -246,12 +249,16 @@ def test_a_drill_replays_as_one_even_without_the_state_database(scratch, host, s
     assert (gpu["drill"], [fault for fault in gpu["faults"] if not fault["injected"]]) == (True, [])
 
 
-def test_messages_and_settings_name_no_folder_of_the_sites_and_no_serial_number(scratch, host, saved):
+@pytest.mark.parametrize("folder", ["{}/secret-host", "{}/our secret host", "secret-host", "./a secret/"])
+def test_messages_and_settings_name_no_folder_of_the_sites_and_no_serial_number(
+    scratch, host, saved, folder, monkeypatch
+):
     Amd(host, 1)
-    site = scratch / "secret-host"
+    monkeypatch.chdir(scratch)
+    site = Path(folder.format(scratch))
     write(site / "state.db", "not a database")
     (site / "kern.log").mkdir()
-    settings = {"nccl_topology_file": "/etc/secret-host.xml", "pools": [{"groups": [[0, "GPU-e3aa140f9a5f9e31"]]}]}
+    settings = {"nccl_topology_file": "/dev/shm/the secret.xml", "pools": [{"groups": [[0, "GPU-e3aa140f9a5f9e31"]]}]}
     write(scratch / "config.yaml", json.dumps(settings))
     options = ["--host-root", host.root, "--driver-root", site, "--state-dir", site, "--kernel-log", site / "kern.log"]
     options += ["--config", scratch / "config.yaml"]

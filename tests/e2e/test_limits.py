@@ -2,10 +2,12 @@
 
 import json
 import os
+import signal
+import threading
 
 import pytest
 
-from harness import ROOT, write
+from harness import ROOT, settles, write
 from harness.amd import Amd, properties
 from harness.host import gputend
 from harness.nvidia import Nvidia
@@ -109,6 +111,17 @@ def test_what_is_beyond_a_limit_is_refused_by_name(scratch, case):
 def test_endless_settings_are_refused(scratch, command):
     options = ["--simulate", "mi300x", "--socket", scratch / "control.sock", "--state-dir", scratch]
     assert "larger than the limit of 1 MiB" in gputend(*command, "/dev/zero", *options, expect=2).stderr
+
+
+def test_a_pipe_keeps_its_settings_while_the_files_beside_it_are_read_again(scratch, serve):
+    os.mkfifo(scratch / "pipe")
+    settings = "{version: v1, sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 2}]}}}"
+    threading.Thread(target=(scratch / "pipe").write_text, args=[settings], daemon=True).start()
+    agent = serve("--simulate", "hgx-h100", "--nvidia-plugin-config", scratch / "pipe")
+    settles(agent.resources, {"nvidia.com/gpu": (16, 16)})
+    agent.configure(exclude=[{"index": 1}])
+    agent.process.send_signal(signal.SIGHUP)
+    settles(agent.resources, {"nvidia.com/gpu": (14, 14)})
 
 
 @pytest.mark.parametrize("command", [["status", "--json"], ["shapes", "--json"], ["capture", "--output", "-"]])

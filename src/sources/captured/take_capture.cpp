@@ -17,6 +17,7 @@ bool is_the_same_everywhere(std::string_view path) {
                                  "/var/lib/gputend/",
                                  "/var/run/nvidia-topologyd/"};
   path = after(path, "/host").value_or(path);
+  if (path.starts_with("/dev/shm/")) return false;
   return path.size() <= 1 ||
          std::ranges::any_of(kUsual, [&](const char* start) { return path.starts_with(start); });
 }
@@ -25,7 +26,8 @@ bool is_the_same_everywhere(std::string_view path) {
 // hash.
 class StandIns {
  public:
-  explicit StandIns(Origin origin) : real_(origin == Origin::kHardware) {}
+  StandIns(Origin origin, std::vector<std::string> paths)
+      : real_(origin == Origin::kHardware), paths_(std::move(paths)) {}
 
   std::string name(const std::string& kind, const std::string& text) {
     return text.empty() ? "" : fmt::format("{}-{}", kind, number(kind, text));
@@ -41,10 +43,9 @@ class StandIns {
 
   // With stand-ins for the paths in it.
   std::string message(std::string text) {
-    for (auto at = text.find('/'); at != std::string::npos; at = text.find('/', at + 1)) {
+    for (std::size_t at = 0; at < text.size(); ++at) {
       if (at > 0 && text[at - 1] != ' ') continue;
-      const auto word = text.substr(at, text.find(' ', at) - at);
-      const auto path = word.substr(0, word.find_last_not_of(":;,") + 1);
+      const std::string path(leading_path(std::string_view(text).substr(at)));
       if (!is_the_same_everywhere(path)) text.replace(at, path.size(), name("path", path));
     }
     return text;
@@ -67,12 +68,27 @@ class StandIns {
   }
 
  private:
+  // Empty if the text begins with none.
+  std::string_view leading_path(std::string_view text) const {
+    std::size_t known = text.starts_with('/') ? 1 : 0;
+    for (const auto& path : paths_) {
+      const auto rest = after(text, path);
+      // A folder called "state" is not that word.
+      if (rest && (contains(path, "/") || rest->starts_with('/') || rest->starts_with(':')))
+        known = std::max(known, path.size());
+    }
+    if (known == 0) return {};
+    const auto word = text.substr(0, text.find(' ', known));
+    return word.substr(0, word.find_last_not_of(":;,") + 1);
+  }
+
   std::size_t number(const std::string& kind, const std::string& text) {
     auto& known = numbers_[kind];
     return known.try_emplace(text, known.size() + 1).first->second;
   }
 
   bool real_;
+  std::vector<std::string> paths_;
   std::map<std::string, std::map<std::string, std::size_t>> numbers_;
 };
 
@@ -125,7 +141,7 @@ Capture::Gpu gpu_of(const GpuState& state, const Offering& offering, const NodeR
   auto& identity = gpu.identity;
   if (const auto known = record.health.find(identity.id()); known != record.health.end())
     gpu.health = known->second;
-  gpu.health.faults = faults_of(state.faults, stand_ins);
+  gpu.health.faults = faults_of(gpu.health.faults, stand_ins);
   identity.uuid = stand_ins.gpu(identity.uuid);
   identity.hive = stand_ins.hive(identity.hive);
   identity.clique = stand_ins.clique(identity.clique);
@@ -200,8 +216,8 @@ void disguise(PlacementSettings& settings, const Snapshot& snapshot, StandIns& s
 }  // namespace
 
 Capture take_capture(const Snapshot& snapshot, const NodeRecord& record, Capture::Settings settings,
-                     const std::string& summary, WallTime now) {
-  StandIns stand_ins(snapshot.origin);
+                     const std::string& summary, const std::vector<std::string>& paths, WallTime now) {
+  StandIns stand_ins(snapshot.origin, paths);
   Capture capture{.written_by = "gputend " GPUTEND_VERSION,
                   .taken = now,
                   .origin = snapshot.origin,
@@ -211,13 +227,16 @@ Capture take_capture(const Snapshot& snapshot, const NodeRecord& record, Capture
   for (const auto& gpu : snapshot.gpus)
     capture.gpus.push_back(gpu_of(gpu, *snapshot.offering, record, stand_ins));
   for (const auto& driver : snapshot.drivers) {
-    capture.drivers.push_back({.vendor = driver.vendor,
-                               .info = driver.info,
-                               .unavailable_because = stand_ins.message(driver.unavailable_because),
-                               .expected = driver.expected,
-                               .awaited = driver.awaited,
-                               .faults = faults_of(driver.faults, stand_ins),
-                               .crashes = driver.crashes});
+    const auto health = record.drivers.find(driver.vendor);
+    capture.drivers.push_back(
+        {.vendor = driver.vendor,
+         .info = driver.info,
+         .unavailable_because = stand_ins.message(driver.unavailable_because),
+         .expected = driver.expected,
+         .awaited = driver.awaited,
+         .faults =
+             faults_of(health != record.drivers.end() ? health->second.faults : driver.faults, stand_ins),
+         .crashes = driver.crashes});
   }
   disguise(settings.placement, snapshot, stand_ins);
   capture.settings = std::move(settings);
