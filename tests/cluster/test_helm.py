@@ -391,6 +391,15 @@ def rendered(chart, *options):
     return {found["kind"]: found for found in yaml.safe_load_all(text) if found}
 
 
+def test_the_schema_takes_each_value_that_the_manual_sets(chart):
+    text = "".join(page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+    values = set(re.findall(r"--set ([^\s`]+)", text))
+    assert len(values) >= 5
+    for value in values:
+        assert "DaemonSet" in rendered(chart, "--set", value)
+    assert "imagee" in run("helm", "template", chart, "--set", "imagee.repository=x", succeeds=False)
+
+
 def test_the_manuals_configuration_survives_helm_and_brings_its_mounts(chart, scratch):
     defaults = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/configuration.md").read_text(), re.DOTALL)[1]
     write(scratch / "values.yaml", "config:\n" + re.sub("(?m)^", "  ", defaults))

@@ -4,6 +4,9 @@ import hashlib
 import json
 import os
 import platform
+import shutil
+
+import pytest
 
 from harness import ROOT, write
 from harness.release import run
@@ -15,6 +18,8 @@ ENVIRONMENT = ["PATH=/usr/bin", "HIP_PATH=/usr", "ROCM_PATH=/usr", "LD_PRELOAD=/
 
 def load_rocm_image(directory, release):
     """Its /usr is a link to this machine's, which the release's pods are made to mount."""
+    if not shutil.which("hipcc"):
+        pytest.skip("the ROCm image needs hipcc")
     tree = directory / "tree"
     tree.mkdir(parents=True)
     for name in ("usr", "usr/bin", "usr/lib", "usr/lib64"):
