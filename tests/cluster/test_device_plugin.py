@@ -78,7 +78,12 @@ def test_only_healthy_gpus_are_handed_out(cluster, host, deploy, vendor, victim)
     last = cluster.submit(resource)
     cluster.wait_unschedulable(last)
 
-    disturb(lambda: agent.run("clear", "--gpu", 0))
+    def clear():
+        agent.run("clear", "--gpu", 0)
+        if victim == "agent":  # The kubelet fails a pod whose plugin dies while it is being admitted.
+            cluster.wait_running(last)
+
+    disturb(clear)
     settles(state, ((8, 8), {}), 120)
     assert gpus_in(cluster, cluster.wait_running(last), machine) == [0]
     assert cluster.pod(seven)["status"]["containerStatuses"][0]["restartCount"] == 0

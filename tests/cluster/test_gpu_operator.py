@@ -28,7 +28,7 @@ def test_only_nvidias_driver_is_detached_until_the_new_one_is_ready(cluster, hos
     agent = deploy(*mode).ready(4)
     label(f"{OPERAND}=paused-for-driver-upgrade", f"{STATE}=pod-restart-required")
     settles(lambda: sorted(agent.readers()), ["amd"])
-    assert {gpu["vendor"] for gpu in agent.status()["gpus"] if gpu["health"] == "healthy"} == {"amd"}
+    settles(lambda: {gpu["vendor"] for gpu in agent.status()["gpus"] if gpu["health"] == "healthy"}, {"amd"})
 
     label(f"{OPERAND}=true")
     until(lambda: STATE in detached(agent).get("automatic", ""))
