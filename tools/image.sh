@@ -47,7 +47,7 @@ make_archive() { # PROGRAM ARCHIVE
   gzip -n "$stage/layer.tar"
   cat >"$stage/config.json" <<END
 {"architecture": "$(dpkg --print-architecture)", "os": "linux",
- "config": {"Env": ["$(instruction ENV)"], "ExposedPorts": {"$(instruction EXPOSE)": {}},
+ "config": {"Env": ["$(instruction ENV | sed 's/ /", "/g')"], "ExposedPorts": {"$(instruction EXPOSE)": {}},
             "Entrypoint": $(instruction ENTRYPOINT), "Cmd": $(instruction CMD)},
  "rootfs": {"type": "layers", "diff_ids": ["sha256:${digest%% *}"]}}
 END

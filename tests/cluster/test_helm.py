@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from harness import ROOT, settles, until, write
+from harness.agent import AS_SHIPPED
 from harness.amd import Amd
 from harness.cluster import kubectl
 from harness.host import gputend
@@ -115,6 +116,7 @@ def test_one_install_gives_pods_gpus_and_prometheus_their_metrics(cluster, relea
     # Among them would be a kernel log that cannot be opened, and any request that the role or the policy refuses.
     settles(lambda: [reason for reason, _ in cluster.events()], ["GPUFaultOver", "GPUUnhealthy"])
     assert release.status()["problems"] == []
+    assert f"GLIBC_TUNABLES={AS_SHIPPED['GLIBC_TUNABLES']}" in release.exec("env").split()
     assert "the kubelet has 8 healthy" in release.exec("sh", "-c", "gputend doctor --host-root=/proc/1/root; true")
 
 

@@ -5,8 +5,11 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import GPUTEND, until, write
+from harness import GPUTEND, ROOT, until, write
 from harness.host import gputend
+
+# What the unit and the image set, so that tests and benchmarks run the agent as operators do.
+AS_SHIPPED = dict(re.findall(r"(?m)^Environment=(\w+)=(.*)", (ROOT / "packaging/host/gputend.service.in").read_text()))
 
 
 class Agent:
@@ -30,7 +33,7 @@ class Agent:
         command = [self.program, "serve", "--listen", f"127.0.0.1:{self.port}", "--socket", self.socket]
         command += ["--state-dir", self.state_dir, "--config", self.config, *self.options]
         with (self.directory / "log").open("w") as log:
-            self.process = subprocess.Popen(command, stderr=log, env=self.host.environment)
+            self.process = subprocess.Popen(command, stderr=log, env=AS_SHIPPED | self.host.environment)
 
     def start(self):
         """A restarted agent takes the same port."""
