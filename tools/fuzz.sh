@@ -12,7 +12,7 @@ source tools/install.sh
 
 common="base/files base/text base/time model/cpu_list model/pci_address"
 declare -A sources=(
-  [capture]="base/json_limits sources/captured/capture_format sources/captured/capture_source"
+  [capture]="base/json base/json_limits sources/captured/capture_format sources/captured/capture_source"
   [counters]="config/dcgm_config config/yaml_limits config/yaml_reader"
   [gpu_metrics]="sources/amd/gpu_metrics"
   [kernel_log]="sources/kernel_log/kernel_log sources/kernel_log/line_parser"
