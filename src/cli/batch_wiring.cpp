@@ -18,9 +18,11 @@ constexpr auto kStale = std::chrono::seconds(15);
 batch::JobPlaces job_places(const NodeOptions& options, const Config& config) {
   // This machine's jobs are not on another machine's GPUs.
   const bool elsewhere = options.socket.empty() && (options.pretend() || !options.host_root.empty());
+  auto settings = config.batch;
+  if (options.pretend() && settings.amd_job_dir == BatchSettings().amd_job_dir) settings.amd_job_dir.clear();
   return {.host_root = options.host_path(),
           .slurm_records = elsewhere ? Path() : batch::slurm::records_beside(options.socket_path()),
-          .settings = config.batch};
+          .settings = std::move(settings)};
 }
 
 void add_batch_pages(Routes& routes, const AgentApi& agent, const NodeOptions& options) {

@@ -53,6 +53,24 @@ def test_amds_job_files_give_the_job_its_user_and_its_partition(host, serve):
     assert all(f'{label}"' in agent.request("GET", "/metrics")[1] for label in ('job_user="ann', 'job_partition="big'))
 
 
+def test_this_machines_jobs_are_not_on_simulated_or_captured_gpus(host, scratch):
+    if os.geteuid() != 0:
+        pytest.skip("a /run of its own needs root")
+    Amd(host)
+    host.run("capture", "--output", scratch / "node.json")
+    write(scratch / "run/exporter/3", json.dumps({"SLURM_JOB_ID": "7"}))
+    write(scratch / "named.yaml", "batch: {amd_job_dir: /run/exporter}")
+
+    def jobs_of_gpu_3(*options):
+        command = ["--mount", "sh", "-c", 'mount --bind "$0" /run && exec "$@"', scratch / "run", GPUTEND]
+        status = json.loads(gputend(*command, "status", "--json", *options, program="unshare").stdout)
+        return [job["job_id"] for job in status["gpus"][3]["workloads"]]
+
+    for elsewhere in (["--simulate", "mi300x"], ["--from", scratch / "node.json"]):
+        assert jobs_of_gpu_3(*elsewhere) == []
+        assert jobs_of_gpu_3(*elsewhere, "--config", scratch / "named.yaml") == ["7"]
+
+
 def test_a_process_shows_its_job_by_its_cgroup(host, serve):
     nvidia = Nvidia(host)
     cgroups = [
