@@ -4,8 +4,8 @@
 build_packages=(
   build-essential ccache cmake ninja-build pkg-config protobuf-compiler protobuf-compiler-grpc
   libboost1.81-dev libc-ares-dev libcereal-dev libcli11-dev libcrypt-dev libexpected-dev libfmt-dev libgrpc++-dev
-  libprotobuf-dev libpugixml-dev libre2-dev libsqlite3-dev libssl-dev libyaml-cpp-dev nlohmann-json3-dev
-  zlib1g-dev
+  libisal-dev libprotobuf-dev libpugixml-dev libre2-dev libsqlite3-dev libssl-dev libyaml-cpp-dev
+  nlohmann-json3-dev zlib1g-dev
 )
 test_packages=(
   busybox-static fish groff-base libgmock-dev libgtest-dev openssl python3-grpcio python3-pytest python3-pytest-xdist

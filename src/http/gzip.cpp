@@ -1,7 +1,6 @@
 #include "http/gzip.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include <isa-l/igzip_lib.h>
 
 #include <memory>
 
@@ -12,27 +11,18 @@ namespace {
 
 constexpr std::size_t kShortestWorthwhile = 1024;
 
-// Each scrape is of a new snapshot, so it waits for this. Metrics repeat the lines just before them, so a
-// small window packs as well as the usual one, whose fresh pages take as long to touch as the text takes to
-// pack.
-std::optional<std::string> gzip(std::string_view text) {
-  constexpr int kGzipFraming = 16;
-  constexpr int kWindowBits = 13;
-  constexpr int kMemoryLevel = 6;
-  z_stream stream{};
-  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, kWindowBits + kGzipFraming, kMemoryLevel,
-                   Z_DEFAULT_STRATEGY) != Z_OK) {
-    return std::nullopt;
-  }
-  const auto size = deflateBound(&stream, text.size());
-  const auto room = std::make_unique_for_overwrite<char[]>(size);  // NOLINT(*-avoid-c-arrays)
-  stream.next_in = reinterpret_cast<const Bytef*>(text.data());
-  stream.avail_in = static_cast<uInt>(text.size());
-  stream.next_out = reinterpret_cast<Bytef*>(room.get());
-  stream.avail_out = static_cast<uInt>(size);
-  const bool whole = deflate(&stream, Z_FINISH) == Z_STREAM_END;
-  deflateEnd(&stream);
-  return whole ? std::optional(std::string(room.get(), stream.total_out)) : std::nullopt;
+// Each scrape is of a new snapshot, so it waits for this. On metrics, ISA-L is six times as fast as zlib's
+// fastest level, for a tenth or two more bytes. Gives nothing for a text that would grow.
+std::optional<std::string> gzip(std::string& text) {
+  const auto stream = std::make_unique_for_overwrite<isal_zstream>();
+  const auto room = std::make_unique_for_overwrite<char[]>(text.size());  // NOLINT(*-avoid-c-arrays)
+  isal_deflate_stateless_init(stream.get());
+  stream->gzip_flag = IGZIP_GZIP;
+  stream->next_in = reinterpret_cast<std::uint8_t*>(text.data());  // Only read.
+  stream->next_out = reinterpret_cast<std::uint8_t*>(room.get());
+  stream->avail_in = stream->avail_out = static_cast<std::uint32_t>(text.size());
+  if (isal_deflate_stateless(stream.get()) != COMP_OK) return std::nullopt;
+  return std::string(room.get(), stream->total_out);
 }
 
 }  // namespace
@@ -55,7 +45,7 @@ std::optional<std::string> GzipCache::compress(const std::string& path, const st
   auto& entry = entries_[path];
   if (entry.plain != body) {
     entry.plain = body;
-    entry.compressed = gzip(body);
+    entry.compressed = gzip(entry.plain);
   }
   return entry.compressed;
 }
