@@ -63,6 +63,10 @@ void announce(const Snapshot& before, const Snapshot& after) {
     const auto earlier = std::ranges::find(before.gpus, gpu.index, &GpuState::index);
     announce_gpu(earlier != before.gpus.end() ? *earlier : GpuState{}, gpu);
   }
+  if (!after.settled()) return;  // Until then, GPUs and their links are still coming in.
+  for (const auto& note : after.offering->notes) {
+    if (!before.settled() || std::ranges::count(before.offering->notes, note) == 0) log::warn("{}", note);
+  }
 }
 
 }  // namespace gputend

@@ -71,6 +71,7 @@ Result<Json> place(const Snapshot& snapshot, const Json& question) {
   if (const auto& excluded = snapshot.offering->excluded; !excluded.empty())
     reasons.push_back("excluded: " + placement::name_gpus(excluded));
   std::ranges::copy(snapshot.offering->conflicts, std::back_inserter(reasons));
+  std::ranges::copy(snapshot.offering->notes, std::back_inserter(reasons));
   return Json{{"gpus", Json::array()}, {"reason", join(reasons, "; ")}};
 }
 

@@ -195,6 +195,7 @@ std::string status_json(const Snapshot& snapshot) {
                {"faults", faults},
                {"drivers", list(snapshot.drivers, driver_json)},
                {"problems", list(snapshot.problems, problem_json)},
+               {"notes", snapshot.offering->notes},
                {"resources", list(snapshot.offering->resources,
                                   [&](const auto& each) { return resource_json(snapshot, each); })},
                {"waiting", waiting_json(*snapshot.ledger)},

@@ -150,6 +150,8 @@ void check_gpus(const Json& status, Findings& findings) {
                             ? "correct the configuration file; the agent reads it again"
                             : "remove the cause; the agent's log has its history"});
   }
+  for (const auto& note : status.value("notes", Json::array()))
+    findings.push_back({"pools", kNote, text_of(note), "compare `gputend topo` with how the node is built"});
 }
 
 void check_nccl_file(const Json& status, const Json& topology, const Path& host_root, Findings& findings) {

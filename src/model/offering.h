@@ -73,6 +73,7 @@ struct Offering {
   std::set<int> excluded;
   MigStrategy mig_strategy = MigStrategy::kNone;
   std::vector<std::string> conflicts;  // between the configuration and this hardware
+  std::vector<std::string> notes;      // no mistake, but why a request may never be met
 
   const Resource* find(std::string_view name) const {
     const auto found = std::ranges::find(resources, name, &Resource::name);

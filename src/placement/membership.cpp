@@ -1,5 +1,6 @@
 #include "placement/membership.h"
 
+#include "placement/explain.h"
 #include "placement/groups.h"
 
 namespace gputend::placement {
@@ -91,6 +92,20 @@ void keep_bundles_only(Pool& pool, const std::string& name, std::vector<std::str
   pool.groups = std::move(bundles);
 }
 
+// A link that is down at the start looks like one that was never fitted, so this cannot be a conflict.
+void note_ungrouped(const Pool& pool, std::set<int> matched, const std::string& name,
+                    std::vector<std::string>& notes) {
+  if (!pool.settings.derived_groups || pool.settings.rule == PoolRule::kPrefer) return;
+  for (const auto& group : pool.groups) {
+    for (const int gpu : group.gpus) matched.erase(gpu);
+  }
+  if (matched.empty()) return;
+  const bool bundles = pool.settings.rule == PoolRule::kBundle;
+  notes.push_back(fmt::format("{} has no {} {} for {}, {}", name, name_of(*pool.settings.derived_groups),
+                              bundles ? "bundle" : "group", name_gpus(matched),
+                              bundles ? "left to later pools" : "granted only singly"));
+}
+
 }  // namespace
 
 std::string usual_resource(const Identity& gpu, const PlacementSettings& settings) {
@@ -120,7 +135,9 @@ std::vector<Pool> sort_into_pools(const PlacementSettings& settings, const std::
     const auto name = fmt::format("pool {}", pools.size());
     pool.groups = configured.derived_groups ? derive_groups(topology, pool.gpus, *configured.derived_groups)
                                             : listed_groups(pool, name, gpus, offering.conflicts);
+    auto matched = pool.gpus;
     if (configured.rule == PoolRule::kBundle) keep_bundles_only(pool, name, offering.conflicts);
+    note_ungrouped(pool, std::move(matched), name, offering.notes);
     for (const int gpu : pool.gpus) unclaimed.erase(gpu);
   }
   pools.push_back({.gpus = std::move(unclaimed)});

@@ -168,6 +168,30 @@ def test_what_is_left_of_a_derived_bundle_is_no_bundle_after_a_restart(host, ser
     settles(agent.start().resources, {"a.b/quad": (2, 1)})
 
 
+@pytest.mark.parametrize(
+    ("rule", "note"),
+    [
+        ("bundle", "pool 1 has no nvlink bundle for GPUs 2 and 3, left to later pools"),
+        ("require", "pool 1 has no nvlink group for GPUs 2 and 3, granted only singly"),
+    ],
+)
+def test_gpus_whose_links_are_missing_at_the_start_are_named(host, serve, rule, note):
+    Nvidia(host, ["a100"] * 4).wire(lambda gpu, _: gpu ^ 1 if gpu < 2 else None)
+    agent = serve(pools=[{"resource": "a.b/pair", "groups": "nvlink", "rule": rule}]).ready(4)
+    settles(lambda: agent.status()["notes"], [note])
+    settles(lambda: agent.log.count("has no nvlink"), 1)
+    assert note in agent.log and not agent.problems()
+    assert note in place(2, "--resource", "a.b/pair", "--free", "2,3", run=agent.run)["reason"]
+    findings = json.loads(agent.run("doctor", "--json", expect=None).stdout)["findings"]
+    assert [(each["level"], each["text"]) for each in findings if each["check"] == "pools"] == [("note", note)]
+
+
+@pytest.mark.parametrize(("rule", "gpus"), [("bundle", "0-3"), ("require", "0-3"), ("prefer", "0-2")])
+def test_pools_that_find_their_groups_or_need_none_have_no_note(configured, rule, gpus):
+    pools = [{"resource": "a.b/pair", "match": {"index": gpus}, "groups": "nvlink", "rule": rule}]
+    assert simulated("pcie-pairs", *configured({"pools": pools}))["notes"] == []
+
+
 def test_neither_a_gpus_own_node_nor_a_directory_is_an_accelerator(host, configured):
     Nvidia(host, ["h100"])
     for name in ("nvidia-caps/x", "npu0", "fpga0"):
