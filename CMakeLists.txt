@@ -35,7 +35,7 @@ gputend_folder(sources USES base model LIBRARIES pugixml::pugixml ${CMAKE_DL_LIB
 gputend_folder(config USES base model health http/web_config.h LIBRARIES yaml-cpp)
 gputend_folder(store USES base model LIBRARIES SQLite::SQLite3)
 gputend_folder(agent USES base model health placement sources config store)
-gputend_folder(http USES base LIBRARIES OpenSSL::SSL crypt isal)
+gputend_folder(http USES base LIBRARIES OpenSSL::SSL crypt PkgConfig::ISAL)
 gputend_folder(rpc USES base LIBRARIES grpc)
 gputend_folder(metrics USES base model)
 gputend_folder(control USES base model placement http agent/agent_api.h)

@@ -20,6 +20,13 @@ Result<std::set<int>> read_gpus(const Snapshot& snapshot, std::string text) {
   return gpus;
 }
 
+// A pool in trouble may have made no resource at all, so those of every pool are told.
+std::string with_pools_troubles(std::vector<std::string> reasons, const Offering& offering) {
+  std::ranges::copy(offering.conflicts, std::back_inserter(reasons));
+  std::ranges::copy(offering.notes, std::back_inserter(reasons));
+  return join(reasons, "; ");
+}
+
 }  // namespace
 
 Result<std::vector<const Resource*>> resources_asked_for(const Snapshot& snapshot, const Json& question) {
@@ -31,9 +38,10 @@ Result<std::vector<const Resource*>> resources_asked_for(const Snapshot& snapsho
     if (name.empty() || name == resource.name) found.push_back(&resource);
     names.push_back(resource.name);
   }
-  if (found.empty() && !name.empty())
-    return fail("this node has no resource {}; it has {}", name, names.empty() ? "none" : join(names, ", "));
-  return found;
+  if (!found.empty() || name.empty()) return found;
+  return fail("{}", with_pools_troubles({fmt::format("this node has no resource {}; it has {}", name,
+                                                     names.empty() ? "none" : join(names, ", "))},
+                                        *snapshot.offering));
 }
 
 Result<Json> place(const Snapshot& snapshot, const Json& question) {
@@ -70,9 +78,7 @@ Result<Json> place(const Snapshot& snapshot, const Json& question) {
   if (!withdrawn.empty()) reasons.push_back("withdrawn: " + placement::name_gpus(withdrawn));
   if (const auto& excluded = snapshot.offering->excluded; !excluded.empty())
     reasons.push_back("excluded: " + placement::name_gpus(excluded));
-  std::ranges::copy(snapshot.offering->conflicts, std::back_inserter(reasons));
-  std::ranges::copy(snapshot.offering->notes, std::back_inserter(reasons));
-  return Json{{"gpus", Json::array()}, {"reason", join(reasons, "; ")}};
+  return Json{{"gpus", Json::array()}, {"reason", with_pools_troubles(reasons, *snapshot.offering)}};
 }
 
 }  // namespace gputend::questions

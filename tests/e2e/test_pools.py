@@ -192,6 +192,12 @@ def test_pools_that_find_their_groups_or_need_none_have_no_note(configured, rule
     assert simulated("pcie-pairs", *configured({"pools": pools}))["notes"] == []
 
 
+def test_a_resource_that_is_missing_for_lack_of_any_bundle_is_explained(configured):
+    pools = [{"resource": "a.b/pair", "match": {"index": [0, 2]}, "groups": "nvlink", "rule": "bundle"}]
+    options = ["--simulate", "pcie-pairs", "--resource", "a.b/pair", *configured({"pools": pools})]
+    assert "no nvlink bundle for GPUs 0 and 2" in gputend("place", "--count", 2, *options, expect=2).stderr
+
+
 def test_neither_a_gpus_own_node_nor_a_directory_is_an_accelerator(host, configured):
     Nvidia(host, ["h100"])
     for name in ("nvidia-caps/x", "npu0", "fpga0"):
