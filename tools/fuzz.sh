@@ -20,7 +20,7 @@ declare -A sources=(
   [topo_matrix]="sources/captured/topo_matrix"
 )
 compiler=(clang++-14 -std=c++20 -O1 -gline-tables-only -Isrc -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all
-  "-fsanitize=fuzzer,address,undefined")
+  "-fsanitize=fuzzer,address,undefined" -ffunction-sections)
 
 build() { # TARGET
   local file objects=()
@@ -28,7 +28,8 @@ build() { # TARGET
     objects+=("build-fuzz/objects/${file//\//-}.o")
     ccache "${compiler[@]}" -c "$file.cpp" -o "${objects[-1]}"
   done
-  "${compiler[@]}" "${objects[@]}" -lfmt -lyaml-cpp -o "build-fuzz/$1/fuzzer"
+  # What a parser's file needs for its other functions goes with them, and so need not be listed.
+  "${compiler[@]}" "${objects[@]}" -Wl,--gc-sections,-z,start-stop-gc -lfmt -lyaml-cpp -o "build-fuzz/$1/fuzzer"
 }
 
 seconds=${1:-90}
