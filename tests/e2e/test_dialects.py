@@ -87,7 +87,10 @@ def test_every_real_counters_file_loads_and_what_we_lack_is_named_once(captures,
     assert len(files) >= 8
     for file in files:
         agent = serve("--collectors", file, name=file.stem).ready(1)
-        asked = dict(re.findall(r"^\s*(dcgm_\w+)\s*,\s*(\w+)", file.read_text(), re.MULTILINE | re.IGNORECASE))
+        # Rates take a second sample.
+        until(lambda agent=agent: agent.gpu(0)["readings"]["pcie_transmit_bytes_per_second"] is not None)
+        lines = re.findall(r"^\s*(dcgm_\w+)\s*,\s*(\w+)", file.read_text(), re.MULTILINE | re.IGNORECASE)
+        asked = dict(reversed(lines))  # Of a field that is there twice, the first line holds.
         served = {name: kind for name, (kind, _) in families(scrape(agent)).items() if not name.startswith("gputend_")}
         skipped = re.findall(r"DCGM_\w+", "".join(line for line in agent.log.splitlines() if "cannot supply" in line))
         assert len(served) >= 12 and served.items() <= asked.items(), file.name
