@@ -2,9 +2,11 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include <functional>
+#include <malloc.h>
 
 #include <csignal>
+#include <functional>
+#include <memory>
 
 #include "base/environment.h"
 #include "base/process.h"
@@ -62,9 +64,9 @@ class CommandLine {
     node_.own_command = own_command(argc);
     // Not through CLI11, which applies the variables of every command, and over the chosen one's flags.
     node_.socket = client_.socket = environment("GPUTEND_SOCKET");
-    app_.set_version_flag("--version", "gputend " GPUTEND_VERSION);
-    app_.require_subcommand(0, 1);
-    app_.option_defaults()->take_last();
+    app_->set_version_flag("--version", "gputend " GPUTEND_VERSION);
+    app_->require_subcommand(0, 1);
+    app_->option_defaults()->take_last();
     add_serve();
     add_report("status", "Show the GPUs, their health and their faults", [&] {
       return watch_ ? watch(node_, json_) : status(node_, json_);
@@ -96,7 +98,7 @@ class CommandLine {
     // Two hidden commands whose arguments are a command line. `parse` checks one and runs nothing.
     const auto first = words.empty() ? "" : words.front();
     if (first == "complete" || first == "parse") words.erase(words.begin());
-    if (first == "complete") return complete(grammar_of(app_), words);
+    if (first == "complete") return complete(grammar_of(*app_), words);
     // Another program's words are not for CLI11, which would split "[a,b]".
     const auto dashes = std::ranges::find(words, "--");
     if (dashes != words.end() && (words.front() == "run" || words.front() == "gridengine")) {
@@ -111,9 +113,9 @@ class CommandLine {
     words = in_our_spelling(std::move(words));
     std::ranges::reverse(words);
     try {
-      app_.parse(words);
+      app_->parse(words);
     } catch (const CLI::Success& request) {
-      return app_.exit(request);
+      return app_->exit(request);
     } catch (const CLI::ParseError& error) {
       if (first == "run" && dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr)
         return fail("{}; put -- before the command, as in: gputend run --gpus 2 -- python train.py",
@@ -122,6 +124,9 @@ class CommandLine {
     }
     if (!chosen_) return fail("a command is needed; see --help");
     GPUTEND_TRY(check_socket(node_.socket));
+    // The agent and its readers run for months, and the grammar takes half a MiB in each.
+    app_.reset();
+    ::malloc_trim(0);
     return first == "parse" ? 0 : chosen_();
   }
 
@@ -130,7 +135,7 @@ class CommandLine {
 
   Result<> check_command_name(const std::string& word) {
     std::vector<std::string> names;
-    for (const auto* command : app_.get_subcommands({})) {
+    for (const auto* command : app_->get_subcommands({})) {
       if (command->get_name() == word) return {};
       if (!command->get_group().empty()) names.push_back(command->get_name());
     }
@@ -139,7 +144,7 @@ class CommandLine {
 
   CLI::App& add_plain(const std::string& name, const std::string& help, Command command) {
     const auto space = name.find(' ');
-    auto* parent = space == std::string::npos ? &app_ : app_.get_subcommand(name.substr(0, space));
+    auto* parent = space == std::string::npos ? app_.get() : app_->get_subcommand(name.substr(0, space));
     return *parent->add_subcommand(name.substr(space + 1), help)
                 ->callback([this, command = std::move(command)] { chosen_ = command; });
   }
@@ -321,7 +326,7 @@ class CommandLine {
   }
 
   void add_kubernetes() {
-    app_.add_subcommand("kubernetes", "Objects for a cluster, and their removal")->require_subcommand(1);
+    app_->add_subcommand("kubernetes", "Objects for a cluster, and their removal")->require_subcommand(1);
     add("kubernetes dra", "Print the DeviceClasses, claim templates and admission policy of the DRA pools",
         [&] { return kubernetes_dra(node_, dra_); })
         .add_option("--namespace", dra_.claim_namespace, "Of the claim templates [kubectl's]")
@@ -398,7 +403,7 @@ class CommandLine {
   }
 
   void add_gridengine() {
-    app_.add_subcommand("gridengine", "Grid Engine's load sensor, hooks and set-up")->require_subcommand(1);
+    app_->add_subcommand("gridengine", "Grid Engine's load sensor, hooks and set-up")->require_subcommand(1);
     add("gridengine sensor", "The load sensor; also run as gputend-sensor", [&] {
       return gridengine_sensor(node_, once_);
     }).add_flag("--once", once_, "Print one report");
@@ -419,7 +424,7 @@ class CommandLine {
   }
 
   void add_slurm() {
-    app_.add_subcommand("slurm", "Slurm's gres.conf and hooks")->require_subcommand(1);
+    app_->add_subcommand("slurm", "Slurm's gres.conf and hooks")->require_subcommand(1);
     auto& gres = add("slurm gres", "Print gres.conf", [&] { return slurm_gres(node_, gres_conf_); });
     add_optional(gres, "--output", "FILE", gres_conf_,
                  "Replace this file instead, or leave it as it is on an error");
@@ -511,6 +516,11 @@ class CommandLine {
     reader.add_option("vendor", reader_.vendor)->required();
     reader.add_option("--interval-ms", reader_.interval_ms)->required()->check(CLI::PositiveNumber);
     reader.add_option("--skip", reader_.skip)->take_all();
+    add_plain(std::string(kReadPorts), "The agent's child process",
+              [&]() -> Result<int> { run_port_reader(node_.host_root); })
+        .group("")
+        ->add_option("host-root", node_.host_root)
+        ->required();
     add_maintenance_children();
     auto& mode = *add("compute-mode", "The agent's child process", [&] {
                     return compute_mode(node_, gpu_, mode_);
@@ -524,11 +534,13 @@ class CommandLine {
     auto& pages =
         *add_plain("reference", "Print a reference page", [&] { return reference(page_); }).group("");
     pages.add_option("page", page_, "metrics, dialects, rules or schema")->required();
-    add_plain("manual", "Print the man page", [&] { return manual(grammar_of(app_)); }).group("");
+    app_->add_subcommand("manual", "Print the man page")->group("")->callback([this] {
+      chosen_ = [grammar = grammar_of(*app_)] { return manual(grammar); };
+    });
   }
 
-  CLI::App app_{"gputend sees a node's GPUs, judges their health and hands out only the healthy ones.",
-                "gputend"};
+  std::unique_ptr<CLI::App> app_ = std::make_unique<CLI::App>(
+      "gputend sees a node's GPUs, judges their health and hands out only the healthy ones.", "gputend");
   Command chosen_;
   NodeOptions node_;
   ServeOptions serve_;
@@ -568,10 +580,10 @@ class CommandLine {
 
 int main(int argc, char** argv) {
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // Were it ignored, our children would leave no status.
+  // glibc would give threads heaps of their own, each of which grows to the most that it has ever held.
+  ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is no other thread yet
   auto words = gputend::cli::command_named(argv[0]);
   words.insert(words.end(), argv + 1, argv + argc);
-  // This process stays, and the grammar would be a third of its memory.
-  if (words.size() == 2 && words.front() == gputend::kReadPorts) gputend::run_port_reader(words.back());
   gputend::cli::guard_hook(words);
   const auto status = gputend::cli::CommandLine(argc).run(words);
   if (status) return *status;

@@ -62,10 +62,8 @@ void feed_watchdog(Worker& feeder, const AgentApi& agent) {
   });
 }
 
-// glibc gives threads heaps of their own, each of which grows to the most that any of its threads has needed,
-// and gRPC's threads come and go. So all share one, whose free pages are given back now and then.
+// glibc keeps the free pages in the middle of its heap, unless it is asked to give them back.
 void keep_heap_small(Worker& trimmer) {
-  ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is no other thread yet
   trimmer.start([](const std::stop_token&) -> Duration {
     ::malloc_trim(0);
     return std::chrono::minutes(1);

@@ -53,6 +53,7 @@ Result<> Store::save(const StoredState& record) {
     // Better no copy than an old one.
     if (!replace_file(public_copy_of(file_.path()), database.image()))
       ::unlink(public_copy_of(file_.path()).c_str());
+    database.script("PRAGMA shrink_memory");  // Making the copy has read every page into SQLite's cache.
   });
 }
 

@@ -1,6 +1,5 @@
 #include "sources/host/port_reader.h"
 
-#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -94,7 +93,6 @@ std::vector<Port> read_all_ports(const Path& host_root, std::map<std::string, Wa
 
 void run_port_reader(const Path& host_root) {
   ::prctl(PR_SET_NAME, "gputend-ports");
-  ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is no other thread yet
   std::map<std::string, WatchedDevice> devices;
   for (char request = 0;;) {
     const auto size = ::recv(kReaderSocket, &request, 1, 0);
