@@ -6,8 +6,8 @@
 #include <utility>
 
 // Logs one line per message to stderr, and is safe from any thread. Control characters are replaced. A full
-// pipe never blocks the caller: up to 256 KiB of lines are kept for later, and further ones are counted and
-// dropped.
+// pipe never blocks the caller, and a stalled disk blocks for one second in all. Up to 256 KiB of lines are
+// kept for later, and further ones are counted and dropped.
 namespace gputend::log {
 
 void write(std::string_view level, std::string_view message);

@@ -63,6 +63,33 @@ def test_with_a_full_log_pipe_the_agent_goes_on_and_writes_its_lines_later(host,
 
 
 @preloads
+def test_with_a_log_file_on_a_stalled_disk_the_agent_goes_on_and_writes_its_lines_later(host, serve):
+    nvidia, disk = Nvidia(host), Stall(host, "write", when="(long)a == 2")
+    agent = serve().ready()
+    disk.begin()
+    nvidia.signal(1, 79)
+    until(disk.is_reached)
+    nvidia.signal(2, 48)
+    settles(agent.healths, all_healthy_but(1, 2))
+    disk.end()
+    until(lambda: "Xid 48" in agent.log)
+
+
+@pytest.mark.release_build
+def test_600_waiting_jobs_leave_the_sensor_its_answer(host, serve):
+    Nvidia(host).wire(lambda *_: "switch")
+    agent = serve(interval="1s").ready()
+    agent.run("cordon", "--gpu", 0, "--reason", "so that all wait")
+    command = [GPUTEND, "run", "--socket", agent.socket, "--quiet", "--gpus", "8", "--", "true"]
+    with ExitStack() as jobs_that_wait:
+        for _ in range(600):
+            jobs_that_wait.callback(jobs_that_wait.enter_context(subprocess.Popen(command)).kill)
+        settles(lambda: len(waiting(agent)), 600, 60)
+        for _ in range(20):
+            assert ":gpu_usable:7\n" in agent.run("gridengine", "sensor", "--once").stdout
+
+
+@preloads
 def test_a_stalled_agent_serves_no_reading_and_stops_feeding_the_watchdog(host, serve, scratch):
     Nvidia(host)
     stall = Stall(host, "poll")

@@ -8,11 +8,13 @@ from harness import settles, write
 
 SHIM = """#define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 int access(const char*, int), usleep(unsigned);
 long {function}(long a, long b, long c, long d, long e) {{
   if ({when} && access("{flag}", 0) == 0) fclose(fopen("{flag}.reached", "w"));
+  if ({error} && {when} && access("{flag}", 0) == 0) return errno = {error}, -1;
   while ({when} && access("{flag}", 0) == 0) usleep(10000);
   return ((long (*)(long, long, long, long, long))dlsym(RTLD_NEXT, "{function}"))(a, b, c, d, e);
 }}"""
@@ -21,12 +23,15 @@ long {function}(long a, long b, long c, long d, long e) {{
 class Stall:
     """Makes a function of the C library block in the host's agents, from begin() to end().
 
-    `when` is a condition in C on its arguments, a to e.
+    `when` is a condition in C on its arguments, a to e. With an `error`, such as ENOSPC, the function fails instead.
     """
 
-    def __init__(self, host, function, when="1"):
+    def __init__(self, host, function, when="1", error="0"):
         self.flag = host.root.parent / f"stall-{function}"
-        write(source := self.flag.with_suffix(".c"), SHIM.format(function=function, flag=self.flag, when=when))
+        write(
+            source := self.flag.with_suffix(".c"),
+            SHIM.format(function=function, flag=self.flag, when=when, error=error),
+        )
         subprocess.run(["cc", "-shared", "-fPIC", "-o", self.flag.with_suffix(".so"), source], check=True)
         host.environment["LD_PRELOAD"] = str(self.flag.with_suffix(".so"))
 
