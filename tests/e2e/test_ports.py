@@ -144,6 +144,18 @@ def test_a_bonds_members_and_a_route_through_several_layers_are_not_judged(host)
     assert roles(host.status()) == {"mlx5_0": "other"}
 
 
+def test_on_a_host_without_ipv4_the_default_route_of_ipv6_counts(host):
+    port = Port(host, "mlx5_0", "0000:0c:00.0", layer="Ethernet")
+    anywhere = f"{0:032x} 00 {0:032x} 00"
+    unreachable = f"{anywhere} {0:032x} ffffffff 00000001 00000000 00200200       lo"
+    write(host.root / "proc/1/net/route", "Iface\tDestination\n")
+    write(host.root / "proc/1/net/ipv6_route", unreachable)
+    assert roles(host.status()) == {"mlx5_0": "compute"}
+    default = f"{anywhere} fe80{1:028x} 00000400 00000002 00000000 00450003 {port.interface.name:>8}"
+    write(host.root / "proc/1/net/ipv6_route", f"{unreachable}\n{default}\n")
+    assert roles(host.status()) == {"mlx5_0": "other"}
+
+
 def test_a_dead_subnet_manager_is_seen(host):
     ports = rails(host, Nvidia(host).addresses, state="init")
     front_end(host)

@@ -84,12 +84,19 @@ std::string default_interface(const Path& host_root) {
   // In a container, /proc/net is the container's own network even in the host's /proc.
   const Directory proc(host_root / "proc");
   auto routes = proc.text("1/net/route");
-  if (routes.empty()) routes = proc.text("net/route");
+  const bool sees_init = !routes.empty();
+  if (!sees_init) routes = proc.text("net/route");
   // The kernel lists the default routes first, by their metrics.
   for (const auto line : split(routes, '\n')) {
     const auto fields = split(line, '\t');
     if (fields.size() > 7 && fields[1] == "00000000" && fields[7] == "00000000")
       return std::string(fields[0]);
+  }
+  // IPv6's come last. One that leads to lo only rejects what has no route.
+  routes = proc.read(sees_init ? "1/net/ipv6_route" : "net/ipv6_route").value_or("");
+  for (const auto line : split(routes, '\n')) {
+    const auto fields = split(line, ' ');
+    if (fields.size() == 10 && fields[1] == "00" && fields[9] != "lo") return std::string(fields[9]);
   }
   return "";
 }
