@@ -12,7 +12,7 @@ std::optional<HostPort> HostPort::parse(std::string_view text, std::string_view 
   auto host = text.substr(0, colon);
   const auto port =
       parse_integer<std::uint16_t>(colon != std::string_view::npos ? text.substr(colon + 1) : usual_port);
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  const bool bracketed = host.starts_with('[') && host.ends_with(']') && contains(host, ":");
   if (bracketed) host = host.substr(1, host.size() - 2);
   const auto is_allowed = [&](char letter) {
     return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||

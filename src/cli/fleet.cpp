@@ -181,6 +181,9 @@ Result<int> show_fleet(const FleetOptions& options, bool watch, bool json) {
     std::this_thread::sleep_until(next);
     // Pods come and go. While the API server does not answer, the last ones are asked.
     if (auto pods = options.kubernetes ? targets_in_cluster(options) : targets) targets = std::move(pods);
+    // A cluster's token expires.
+    if (!uses_proxy(options)) continue;
+    if (auto renewed = settings_of(options, *targets)) poller.configure(std::move(*renewed));
   }
 }
 

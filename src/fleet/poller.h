@@ -34,6 +34,8 @@ class Poller {
   };
   explicit Poller(Settings settings) : settings_(std::move(settings)) {}
 
+  void configure(Settings settings) { settings_ = std::move(settings); }
+
   // The worst first. It returns soon after the timeout, whatever the agents and the name servers do.
   std::vector<NodeSummary> poll(const std::vector<Target>& targets);
 

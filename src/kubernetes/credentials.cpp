@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
+#include "kubernetes/exec_credentials.h"
 
 namespace gputend::kubernetes {
 namespace {
@@ -60,6 +61,16 @@ Result<Credentials> parse_server(const std::string& url) {
   return credentials;
 }
 
+ExecPlugin plugin_of(const YAML::Node& exec, const Path& base) {
+  const auto program = exec["command"].as<std::string>();
+  ExecPlugin plugin{.api_version = text(exec, "apiVersion"),
+                    .command = {contains(program, "/") ? (base / program).string() : program}};
+  for (const auto& argument : exec["args"]) plugin.command.push_back(argument.as<std::string>());
+  for (const auto& variable : exec["env"])
+    plugin.variables.push_back(text(variable, "name") + "=" + text(variable, "value"));
+  return plugin;
+}
+
 Result<Credentials> of_kubeconfig(const YAML::Node& file, const Path& base) {
   const auto context = entry(file, "context", text(file, "current-context"));
   GPUTEND_TRY(context);
@@ -67,10 +78,8 @@ Result<Credentials> of_kubeconfig(const YAML::Node& file, const Path& base) {
   GPUTEND_TRY(cluster);
   const auto user = entry(file, "user", text(*context, "user"));
   GPUTEND_TRY(user);
-  for (const char* method : {"exec", "auth-provider"}) {
-    if ((*user)[method])
-      return fail("\"{}\" credentials are not supported; use a token or a client certificate", method);
-  }
+  if ((*user)["auth-provider"])
+    return fail("\"auth-provider\" credentials are not supported; use exec, a token or a client certificate");
 
   auto credentials = parse_server(text(*cluster, "server"));
   GPUTEND_TRY(credentials);
@@ -86,6 +95,8 @@ Result<Credentials> of_kubeconfig(const YAML::Node& file, const Path& base) {
     GPUTEND_TRY(token);
     credentials->token = trim(*token);
   }
+  if (const auto exec = (*user)["exec"])
+    GPUTEND_TRY(add_exec_credentials(plugin_of(exec, base), *credentials));
   return credentials;
 }
 

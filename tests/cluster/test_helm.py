@@ -70,6 +70,18 @@ def host_driver(host, nvidia):
         yield nvidia
 
 
+def with_exec_plugin(scratch):
+    """The lab's kubeconfig, but with its token from a program, as on EKS and GKE."""
+    config = yaml.safe_load(kubectl("config", "view", "--raw", "--flatten"))
+    version = "client.authentication.k8s.io/v1"
+    answer = {"apiVersion": version, "kind": "ExecCredential", "status": config["users"][0]["user"]}
+    plugin = {"command": "printenv", "args": ["ANSWER"], "env": [{"name": "ANSWER", "value": json.dumps(answer)}]}
+    config["users"][0]["user"] = {"exec": {"apiVersion": version, "interactiveMode": "Never", **plugin}}
+    write(file := scratch / "kubeconfig", yaml.safe_dump(config))
+    kubectl("--kubeconfig", file, "get", "nodes")
+    return file
+
+
 def test_one_install_gives_pods_gpus_and_prometheus_their_metrics(cluster, release, host_driver, scratch, monkeypatch):
     kubectl("label", "node", cluster.name, f"{GPU_NODE}=false", "--overwrite")
     release.apply(config={**CDI, "metrics": {"pod_labels": ["pod"]}})
@@ -115,6 +127,7 @@ def test_one_install_gives_pods_gpus_and_prometheus_their_metrics(cluster, relea
     [row] = json.loads(gputend("fleet", "--kubernetes", "--json").stdout)["nodes"]
     assert (row["node"], row["address"]) == (cluster.name, f"{NAMESPACE}/{agent['metadata']['name']}")
     assert (row["gpus"], row["usable"], row["free"]) == (8, 8, 7)
+    assert gputend("fleet", "--kubernetes", "--kubeconfig", with_exec_plugin(scratch)).stdout.count(cluster.name) == 1
     [job] = json.loads(release.exec("gputend", "jobs", "--json", "--job", f"default/{pod}"))["jobs"]
     assert (job["kind"], job["state"], len(job["gpus"])) == ("pod", "running", 1)
 

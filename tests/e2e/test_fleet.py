@@ -69,6 +69,7 @@ def test_a_list_of_hosts_may_come_from_any_editor(node, scratch, encoding):
         (["--hosts", "-"], "# none\n", "fleet needs hosts"),
         (["--hosts", "-"], "\n127.0.0.1:1 slots=8\n", "-:2: this is not one host or a list with commas"),
         (["127.0.0.1:99999"], "", "is not HOST"),
+        (["--hosts", "-"], "[localhost]\n127.0.0.1:1\n", "-:1: "),
         (["::1"], "", "IPv6 address in brackets"),
         (["https://ann:first@127.0.0.1:1"], "", "use --user"),
         (["http://127.0.0.1:1", "--tls"], "", "without TLS"),
