@@ -13,6 +13,7 @@ Health Incident::severity() const {
 std::vector<IncidentChange> IncidentTracker::observe(const Snapshot& snapshot, Now now) {
   // A new agent shows a stored fault only once its GPU has had the chance to answer.
   if (!snapshot.settled() && !revision_) return {};
+  mark_parts_over(now.steady);
   for (const auto& change : *snapshot.fault_changes) {
     // These may have come and gone while a message was being sent.
     if (revision_ && change.revision > *revision_ && !change.ended)
@@ -32,11 +33,18 @@ std::vector<IncidentChange> IncidentTracker::observe(const Snapshot& snapshot, N
   std::vector<IncidentChange> changes;
   for (auto entry = open_.begin(); entry != open_.end();) {
     auto& incident = *entry;
-    const bool lasts = std::ranges::any_of(incident.faults, [&](const auto& part) {
+    bool lasts = false;
+    for (auto& part : incident.faults) {
       // After a reboot, a card that is still missing has no fault until its driver has had time to list it.
-      return present.contains(part.key) ||
-             (awaits_gpus && part.gpu && snapshot.gpu({ComponentKind::kGpu, part.component_key}) == nullptr);
-    });
+      if (present.contains(part.key) ||
+          (awaits_gpus && part.gpu && snapshot.gpu({ComponentKind::kGpu, part.component_key}) == nullptr)) {
+        lasts = true;
+        part.over = false;
+        ended_.erase(part.key);
+      } else if (!part.over) {
+        ended_.try_emplace(part.key, now.steady);
+      }
+    }
     const bool has_news = !incident.announced || !lasts;
     const bool due =
         has_news && now.steady >= due_.try_emplace(incident.id, now.steady + kGatherTime).first->second;
@@ -47,6 +55,17 @@ std::vector<IncidentChange> IncidentTracker::observe(const Snapshot& snapshot, N
     entry = due && !lasts ? open_.erase(entry) : entry + 1;
   }
   return changes;
+}
+
+void IncidentTracker::mark_parts_over(Instant now) {
+  const auto is_over = [&](const auto& entry) { return now - entry.second >= kGatherTime; };
+  for (auto& incident : open_) {
+    for (auto& part : incident.faults) {
+      if (const auto entry = ended_.find(part.key); entry != ended_.end() && is_over(*entry))
+        part.over = true;
+    }
+  }
+  std::erase_if(ended_, is_over);
 }
 
 void IncidentTracker::add(const ComponentId& component, const std::string& description, const Fault& fault,
@@ -72,10 +91,11 @@ void IncidentTracker::add(const ComponentId& component, const std::string& descr
     return;
   }
 
-  // A fault joins an incident in silence only if that has said as much of the same component.
+  // A fault joins an incident in silence only if that has said as much of the same component, and the
+  // component has not recovered since.
   auto incident = std::ranges::find_if(open_, [&](const Incident& other) {
     const auto covers = [&](const Incident::Part& told) {
-      return told.component_key == part.component_key && told.severity >= part.severity;
+      return told.component_key == part.component_key && told.severity >= part.severity && !told.over;
     };
     if (is_of(fault, Rule::kUnderRepair)) return std::ranges::any_of(other.faults, covers);
     return other.injected == fault.injected &&

@@ -23,6 +23,7 @@ struct Incident {
     std::string advice;
     WallTime since;
     std::set<std::string> held_by;
+    bool over = false;  // it ended more than kGatherTime ago
     bool operator==(const Part&) const = default;
   };
 
@@ -55,15 +56,17 @@ class IncidentTracker {
 
   const std::vector<Incident>& open() const { return open_; }
   // Whether a change is waiting for kGatherTime to pass.
-  bool is_gathering() const { return !due_.empty(); }
+  bool is_gathering() const { return !due_.empty() || !ended_.empty(); }
 
  private:
   void add(const ComponentId& component, const std::string& description, const Fault& fault,
            const Snapshot& snapshot);
+  void mark_parts_over(Instant now);
 
   Health least_;
   std::vector<Incident> open_;
   std::map<std::string, Instant> due_;     // when each incident's next change is to be told
+  std::map<std::string, Instant> ended_;   // by key, the parts that have ended and are not yet over
   std::optional<std::uint64_t> revision_;  // of the last snapshot
 };
 

@@ -61,6 +61,17 @@ TEST_F(Incidents, AnotherGpuLaterIsAnotherIncident) {
   EXPECT_THAT(told_in(10s), ElementsAre("+ gpu_lost"));
 }
 
+TEST_F(Incidents, AGpuThatHasRecoveredAndFailsAgainIsAnotherIncident) {
+  open(0, "xid");
+  open(1, "xid");
+  told_in(10s);
+  faults(1).clear();
+  told_in(10s);
+  tracker = {Health::kUnhealthy, parse_outbox(write_outbox({.open = tracker.open()})).value().open};
+  open(1, "gpu_lost");
+  EXPECT_THAT(told_in(10s), ElementsAre("+ gpu_lost"));
+}
+
 TEST_F(Incidents, WarningsAndCordonsAreNotTold) {
   open(0, "temperature_high", Health::kDegraded);
   open(1, "cordoned");

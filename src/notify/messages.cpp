@@ -21,6 +21,7 @@ void transfer(const Field& field, Incident::Part& part) {
   field("advice", part.advice);
   field("since", part.since);
   field("held_by", part.held_by);
+  field("over", part.over);
 }
 
 void transfer(const Field& field, Incident& incident) {
