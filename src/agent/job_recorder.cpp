@@ -5,6 +5,7 @@
 #include "agent/accounts.h"
 #include "health/rules.h"
 #include "health/xids.h"
+#include "model/process_owner.h"
 
 namespace gputend {
 namespace {
@@ -48,6 +49,8 @@ void add_readings(JobRecord& job, const Share& share, double gpu_seconds) {
   const auto& partition = share.slice.partition;
   if (const auto* const own = partition.empty() ? &sample.readings : sample.of_partition(partition))
     job.peak_memory_bytes = std::max(job.peak_memory_bytes, (*own)[Reading::kMemoryUsed]);
+  const auto is_intruder = [&](const Process& process) { return is_foreign(process, *share.gpu); };
+  if (sample.processes && std::ranges::any_of(*sample.processes, is_intruder)) job.shared = true;
 }
 
 void add_device(JobRecord& job, const Share& share) {
@@ -256,10 +259,18 @@ void JobRecorder::note_faults(const Snapshot& snapshot, const GpuState& gpu, Now
   if (jobs.empty() && last != ended_.rend() && (last->record.saw_end || !settled_) &&
       (last->record.state == JobState::kEnded || last->record.state == JobState::kFailed))
     jobs.push_back(&*last);
+  // On a busy node the next job starts at once. An earlier one that failed still gets what withdraws the GPU.
+  std::set<const Job*> earlier;
+  for (auto& job : ended_) {
+    if (job.record.state == JobState::kFailed && job.record.saw_end && had_gpu(job.record, gpu.index) &&
+        std::ranges::count(jobs, &job) == 0)
+      earlier.insert(jobs.emplace_back(&job));
+  }
 
   for (auto* job : jobs) {
     auto& record = job->record;
     const auto add = [&](JobFault fault) {
+      if (earlier.contains(job) && fault.severity != Health::kUnhealthy) return;
       job->changed = add_fault(record, std::move(fault)) || job->changed;
     };
     for (const auto& fault : faults) {

@@ -94,6 +94,12 @@ std::optional<JobRequest> job_with(const AgentApi& agent, Member member, const V
 
 bool is_privileged(const http::Request& request) { return request.peer == 0U || request.peer == ::geteuid(); }
 
+std::vector<std::string> summary_of(const std::optional<JobRecord>& job) {
+  if (!job) return {};
+  if (job->exit_status.value_or(0) == 0 || !job->faults.empty()) return {summarise(*job)};
+  return {fmt::format("{}; a fault can show late, so see `gputend jobs --job {}`", summarise(*job), job->id)};
+}
+
 }  // namespace
 
 void GrantRoutes::configure(const BatchSettings& settings, const JobPlaces& places) {
@@ -147,7 +153,7 @@ http::Response GrantRoutes::release(const http::Request& request) {
     const auto released = agent_.release_job(job_id, is_privileged(request) ? std::nullopt : request.peer);
     GPUTEND_TRY(released);
     Json answer = {{"released", *released}};
-    if (*released > 0 && policy_.settings().job_summary) answer["notes"] = summary_of(job_id);
+    if (*released > 0 && policy_.settings().job_summary) answer["notes"] = summary_of(record_of(job_id));
     return answer;
   });
 }
@@ -164,22 +170,20 @@ Json GrantRoutes::release_own(int pid, const Json& body) {
       agent_.note_failed_job(job->job_id);
   }
   reaper_.leave(*owner);
-  auto notes = job->granted ? summary_of(job->job_id) : std::vector<std::string>();
+  const auto record = job->granted ? record_of(job->job_id) : std::nullopt;
+  auto notes = summary_of(record);
   if (job->ending) {
     notes.insert(notes.begin(),
                  fmt::format("job {} {}", job->job_id,
                              job->ending == JobState::kTimedOut ? "ran out of time (batch.max_time)"
                                                                 : "was cancelled"));
   }
-  return {{"notes", notes}};
+  return {{"notes", notes}, {"is_error", job->ending || (record && record->hardware_failed())}};
 }
 
-std::vector<std::string> GrantRoutes::summary_of(const std::string& job_id) {
+std::optional<JobRecord> GrantRoutes::record_of(const std::string& job_id) {
   const auto records = agent_.find_jobs({.id = job_id});
-  if (!records || records->empty()) return {};
-  const auto& job = records->front();
-  if (job.exit_status.value_or(0) == 0 || !job.faults.empty()) return {summarise(job)};
-  return {fmt::format("{}; a fault can show late, so see `gputend jobs --job {}`", summarise(job), job.id)};
+  return records && !records->empty() ? std::optional(records->front()) : std::nullopt;
 }
 
 http::Response GrantRoutes::cancel(const http::Request& request) {

@@ -43,7 +43,7 @@ class GrantRoutes {
 
  private:
   Json release_own(int pid, const Json& body);
-  std::vector<std::string> summary_of(const std::string& job_id);
+  std::optional<JobRecord> record_of(const std::string& job_id);
 
   AgentApi& agent_;
   RunPolicy policy_;

@@ -129,6 +129,28 @@ TEST(JobRecorder, ALateFaultGoesToAJobThatFailedJustBefore) {
   }
 }
 
+TEST(JobRecorder, AJobThatFailedGetsALateWithdrawalEvenIfTheNextJobHasItsGpu) {
+  RecordedNode node;
+  node.start_job("killed");
+  node.end_job("killed", 1);
+  node.start_job("next");
+  node.xid(0, 13);
+  node.run_for(1s);
+  EXPECT_THAT(node.stored.at(1).faults, testing::IsEmpty());
+  node.xid(0, 48);
+  node.observe();
+  EXPECT_THAT(node.stored.at(1).faults, testing::ElementsAre(testing::Field(&JobFault::subject, "48")));
+}
+
+TEST(JobRecorder, AnotherUsersProcessMakesTheReadingsShared) {
+  RecordedNode node;
+  node.start_job("one");
+  node.samples[0].processes = {{.pid = 7, .memory_bytes = 1U << 30U, .uid = 4242}};
+  node.run_for(2s);
+  node.end_job("one", 0);
+  EXPECT_TRUE(node.last().shared);
+}
+
 TEST(JobRecorder, TheWarningThatOneJobLeavesIsNotTheNextOnes) {
   RecordedNode node;
   node.start_job("one", 2);

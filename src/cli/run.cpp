@@ -116,8 +116,8 @@ Result<int> run_with_gpus(const NodeOptions& node, const RunOptions& options, Wo
   static_cast<void>(std::signal(SIGTERM, earlier_handler));
   // If this request is lost, the agent notices by itself that we have exited.
   const auto leave = [&](const Json& body, Duration wait) {
-    if (const auto answer = send_release(node.socket_path(), body, wait); answer && !options.quiet)
-      say_notes(*answer);
+    const auto answer = send_release(node.socket_path(), body, wait);
+    if (answer && (!options.quiet || answer->value("is_error", false))) say_notes(*answer);
   };
   if (!grant && grant.error().code != ETIMEDOUT)
     return fail("cannot have {}: {}", gpus, grant.error().message);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -77,11 +78,14 @@ struct JobRecord {
   std::optional<double> peak_memory_bytes;  // of its fullest device
   std::optional<double> energy_joules;
   std::map<Throttle, double> throttled_seconds;  // has only the reasons that its GPUs report
-  bool shared = false;  // a device had another holder too, whose work is in the readings
+  bool shared = false;  // a device had another holder or an intruder, whose work is in the readings
 
   std::vector<JobDevice> devices;
   std::vector<JobFault> faults;
 
+  bool hardware_failed() const {
+    return std::ranges::count(faults, Health::kUnhealthy, &JobFault::severity) > 0;
+  }
   bool operator==(const JobRecord&) const = default;
 };
 
@@ -93,9 +97,12 @@ struct JobQuery {
   std::int64_t before = INT64_MAX;  // only lower numbers
   std::size_t limit = 1;
 
+  // The tasks of Grid Engine's array job 123 are 123.1 and so on.
+  std::string task_prefix() const { return parse_integer(id) ? id + "." : ""; }
   bool fits(const JobRecord& job) const {
-    return (id.empty() || id == job.id) && (user.empty() || user == job.user) && job.last_seen >= since &&
-           job.number < before;
+    const auto prefix = task_prefix();
+    return (id.empty() || id == job.id || (!prefix.empty() && job.id.starts_with(prefix))) &&
+           (user.empty() || user == job.user) && job.last_seen >= since && job.number < before;
   }
 };
 

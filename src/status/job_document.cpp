@@ -23,10 +23,6 @@ std::set<int> gpus_of(const JobRecord& job) {
   return gpus;
 }
 
-bool had_hardware_failure(const JobRecord& job) {
-  return std::ranges::count(job.faults, Health::kUnhealthy, &JobFault::severity) > 0;
-}
-
 std::optional<int> xid_of(const JobFault& fault) {
   return fault.rule == "xid" ? parse_integer<int>(fault.subject) : std::nullopt;
 }
@@ -68,7 +64,7 @@ std::string describe_use(const JobRecord& job) {
     if (reason != Throttle::kPowerCap && seconds >= 1)
       parts.push_back(fmt::format("throttled by {} for {}", name_of(reason), format_span(seconds)));
   }
-  if (job.shared) parts.emplace_back("shared with other jobs");
+  if (job.shared) parts.emplace_back("shared with others");
   return join(parts, ", ");
 }
 
@@ -120,7 +116,7 @@ Json job_json(const JobRecord& job) {
           {"energy_joules", whole_or_null(job.energy_joules)},
           {"throttled_seconds", throttled},
           {"shared", job.shared},
-          {"hardware_failed", had_hardware_failure(job)},
+          {"hardware_failed", job.hardware_failed()},
           {"faults", faults},
           {"summary", summarise(job)}};
 }

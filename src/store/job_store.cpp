@@ -195,10 +195,11 @@ Result<std::vector<JobRecord>> JobStore::find(const Path& file, const JobQuery& 
     database.script(kSmallCache);
     database.script("BEGIN");
     if (database.format(kJobMigrations) == 0) return std::vector<JobRecord>();
-    return read_jobs(database,
-                     "?1 IN ('', id) AND ?2 IN ('', user) AND last_seen >= ?3 AND number < ?4 ORDER BY "
-                     "number DESC LIMIT ?5",
-                     {query.id, query.user, sql::seconds_of(query.since), query.before, query.limit});
+    return read_jobs(
+        database,
+        "(?1 IN ('', id) OR (?6 != '' AND instr(id, ?6) = 1)) AND ?2 IN ('', user) AND "
+        "last_seen >= ?3 AND number < ?4 ORDER BY number DESC LIMIT ?5",
+        {query.id, query.user, sql::seconds_of(query.since), query.before, query.limit, query.task_prefix()});
   } catch (const sql::Exception& error) {
     return fail("cannot read {}: {}", file.string(), error.what());
   }

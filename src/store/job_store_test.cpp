@@ -34,6 +34,18 @@ TEST_F(JobStoreTest, ARecordComesBackWhole) {
   EXPECT_EQ(remembered.last_number, 8);
 }
 
+TEST_F(JobStoreTest, TheIdOfAnArrayJobFindsItsTasks) {
+  std::vector<JobRecord> records;
+  for (const char* id : {"12.1", "12.2", "123", "team/a", "team/a.1"})
+    records.emplace_back(job(std::ssize(records) + 1)).id = id;
+  ASSERT_TRUE(JobStore(file, {}).save(records));
+  for (const auto& [id, count] : {std::pair("12", 2), {"12.1", 1}, {"team/a", 1}}) {
+    const JobQuery query{.id = id, .limit = 10};
+    EXPECT_EQ(JobStore::find(file, query).value().size(), count) << id;
+    EXPECT_EQ(std::ranges::count_if(records, std::bind_front(&JobQuery::fits, query)), count) << id;
+  }
+}
+
 TEST_F(JobStoreTest, TheJobsThatEndedFirstAreDropped) {
   JobStore store(file, {.records = 10});
   ASSERT_TRUE(store.save({job(1, JobState::kRunning), job(2, JobState::kRunning)}));

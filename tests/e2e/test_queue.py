@@ -91,6 +91,17 @@ def test_a_job_that_outlasts_its_time_and_ignores_sigterm_is_killed_over_a_resta
     assert earlier.end() == 0
 
 
+def test_a_quiet_run_still_says_why_its_job_died(serve, start):
+    agent = serve("--simulate", "hgx-h100").ready()
+    cancelled, hit, fine = (start(agent, 1, "--quiet", script=f"({HOLD}); exit 1") for _ in range(3))
+    gpus = [job.gpus()[0] for job in (cancelled, hit, fine)]
+    agent.run("cancel", cancelled.job)
+    agent.run("inject", "--gpu", gpus[1], "--xid", 79)
+    assert (hit.end(), fine.end(), fine.errors.read_text()) == (1, 1, "")
+    cancelled.says("was cancelled")
+    hit.says("GPU FAILED: Xid 79")
+
+
 def test_a_user_at_the_cap_waits_and_holds_nobody_else_up(serve, start, as_nobody):
     agent = serve("--simulate", "hgx-h100", batch={"max_gpus_per_user": 3}).ready()
     assert "a user may hold 3 GPUs at most" in run(agent, "--gpus", 4, expect=2).stderr
