@@ -2,6 +2,10 @@
 
 #include <unistd.h>
 
+#include <cerrno>
+
+#include "base/file_lock.h"
+#include "base/log.h"
 #include "base/run_child.h"
 #include "sources/nvidia/library.h"
 
@@ -22,13 +26,14 @@ Result<std::string> run_tool(const ChildCommand& command, const std::string& nam
 }
 
 Result<std::string> run_own(const DriverTools& tools, const std::vector<std::string>& arguments,
-                            Duration timeout, const std::stop_token& stop) {
+                            Duration timeout, const std::stop_token& stop, const Fd& lock = {}) {
   auto words = tools.own_command;
   words.insert(words.end(), arguments.begin(), arguments.end());
   words.insert(words.end(), {"--host-root", tools.host_root});
   if (tools.driver_roots.size() == 1)
     words.insert(words.end(), {"--driver-root", tools.driver_roots.front()});
-  return run_tool({.program = "/proc/self/exe", .arguments = words}, arguments.front(), timeout, stop);
+  return run_tool({.program = "/proc/self/exe", .arguments = words, .lock = lock.get()}, arguments.front(),
+                  timeout, stop);
 }
 
 // nvidia-smi belongs to the driver. Below another root it would not find the driver's library by itself, and
@@ -71,14 +76,15 @@ std::vector<std::string> find_holders(const std::vector<const GpuState*>& gpus, 
   return holders;
 }
 
-Result<> reset_nvidia(const DriverTools& tools, const std::vector<const GpuState*>& gpus, Duration timeout,
-                      const std::stop_token& stop) {
+Result<> reset_nvidia(const DriverTools& tools, const std::vector<const GpuState*>& gpus, const Fd& lock,
+                      Duration timeout, const std::stop_token& stop) {
   auto command = find_nvidia_smi(tools.driver_roots);
   GPUTEND_TRY(command);
   std::vector<std::string> addresses;
   addresses.reserve(gpus.size());
   for (const auto* gpu : gpus) addresses.push_back(gpu->identity.pci.str());
   command->arguments.insert(command->arguments.end(), {"--gpu-reset", "-i", join(addresses, ",")});
+  command->lock = lock.get();
   const auto outcome = run_tool(*command, "nvidia-smi", timeout, stop);
   if (outcome) return {};
   // These come first, since a fault's text may be cut.
@@ -103,14 +109,23 @@ Result<> DriverTools::check_tool(const GpuState& gpu) const {
   return {};
 }
 
-Result<> DriverTools::reset(const std::vector<const GpuState*>& gpus, Duration timeout,
+Result<Fd> DriverTools::lock_resets(Duration timeout, const std::stop_token& stop) const {
+  auto lock = lock_file(reset_lock, Clock::now());
+  if (lock || lock.error().code != EWOULDBLOCK) return lock;
+  log::info("waiting for an earlier reset to end");
+  lock = lock_file(reset_lock, Clock::now() + timeout, stop);
+  if (!lock) return fail("an earlier reset did not end within {}", format_duration(timeout));
+  return lock;
+}
+
+Result<> DriverTools::reset(const std::vector<const GpuState*>& gpus, const Fd& lock, Duration timeout,
                             const std::stop_token& stop) const {
   switch (gpus.front()->identity.vendor) {
     case Vendor::kNvidia:
-      return reset_nvidia(*this, gpus, timeout, stop);
+      return reset_nvidia(*this, gpus, lock, timeout, stop);
     case Vendor::kAmd:
       // One request resets the whole hive.
-      GPUTEND_TRY(run_own(*this, {"reset-amdgpu", gpus.front()->identity.pci.str()}, timeout, stop));
+      GPUTEND_TRY(run_own(*this, {"reset-amdgpu", gpus.front()->identity.pci.str()}, timeout, stop, lock));
       return {};
     case Vendor::kOther:
       break;

@@ -8,9 +8,15 @@ namespace gputend::actions {
 namespace {
 
 bool is_the_runners(const Operation& operation) {
-  const auto step = operation.step.value_or(Step::kWait);
-  return !operation.is_response() && step >= Step::kSaveSettings && step <= Step::kReboot &&
-         step != Step::kAttach;
+  constexpr std::array kOthers = {Step::kEvict, Step::kDrain, Step::kLease, Step::kAttach, Step::kBoot};
+  return !operation.is_response() && operation.step && std::ranges::count(kOthers, *operation.step) == 0;
+}
+
+// If a restart forgot such a step, it would be taken twice, the GPU's settings would be lost, or the card
+// would return untested.
+bool must_be_stored(Step step) {
+  return step == Step::kBeforeHook || step == Step::kPersistenceOff || step == Step::kReset ||
+         step == Step::kReboot;
 }
 
 // One step of a repair.
@@ -37,12 +43,16 @@ struct RepairStep {
     return settings.tools.settings(gpu, wanted, settings.launcher.patience / 4, stop);
   }
 
-  // A GPU that refuses to answer is taken to have the persistence mode of one that does.
-  std::string persistence_of_a_neighbour() const {
-    const auto neighbour = std::ranges::find_if(snapshot.gpus, [&](const GpuState& gpu) {
-      return gpu.identity.vendor == Vendor::kNvidia && gpu.sample && gpu.id.key != operation.work.subject;
-    });
-    const auto words = neighbour != snapshot.gpus.end() ? settings_of(*neighbour).value_or("") : "";
+  // A GPU that refuses to answer is taken to have the settings of an idle one of its model or, without that,
+  // the persistence mode of any other. A job may have changed the compute mode of a busy one.
+  std::string settings_of_a_neighbour(const GpuState& gpu) const {
+    const auto likeness = [&](const GpuState& other) {
+      if (other.identity.vendor != gpu.identity.vendor || !other.sample || other.id == gpu.id) return 0;
+      return other.identity.model == gpu.identity.model && other.workloads.empty() ? 2 : 1;
+    };
+    const auto& neighbour = *std::ranges::max_element(snapshot.gpus, {}, likeness);
+    auto words = likeness(neighbour) > 0 ? settings_of(neighbour).value_or("") : "";
+    if (likeness(neighbour) == 2) return words;
     return words.starts_with("persistence=") ? words.substr(0, words.find(' ')) : "";
   }
 
@@ -56,7 +66,7 @@ struct RepairStep {
       Result<std::string> now = "nothing to change";
       if (step == Step::kSaveSettings) {
         now = settings_of(*gpu);
-        found[gpu->id.key] = now ? *now : persistence_of_a_neighbour();
+        found[gpu->id.key] = now ? *now : settings_of_a_neighbour(*gpu);
       } else if (step == Step::kPersistenceOff && contains(saved, "persistence=1")) {
         now = settings_of(*gpu, "persistence=0");
       } else if (step == Step::kRestoreSettings) {
@@ -75,8 +85,24 @@ struct RepairStep {
     return "ran " + program.front();
   }
 
+  Result<std::string> reset(StepReport& report) const {
+    if (const auto tool = settings.tools.check_tool(*gpus().front()); !tool) {
+      report.not_tried = true;
+      return Failure(tool.error());
+    }
+    const auto lock = settings.tools.lock_resets(settings.actions.reset_timeout, stop);
+    GPUTEND_TRY(lock);
+    if (operation.done.contains(Step::kReset)) return "the agent stopped during this step";
+    GPUTEND_TRY(settings.tools.reset(gpus(), *lock, settings.actions.reset_timeout, stop));
+    return "";
+  }
+
   Result<std::string> take(Step step, StepReport& report) const {
     if (gpus().empty()) return fail("the card has gone");
+    if (must_be_stored(step) && !snapshot.stored && snapshot.origin == Origin::kHardware) {
+      report.not_tried = !operation.done.contains(step) && step == Step::kReset;
+      return fail("the state cannot be stored; see the problem `state` in `gputend status`");
+    }
     switch (step) {
       case Step::kSaveSettings:
       case Step::kPersistenceOff:
@@ -90,17 +116,8 @@ struct RepairStep {
         GPUTEND_TRY(agent.await_release(gpus().front()->identity.vendor));
         return "";
       case Step::kReset:
-        if (snapshot.origin != Origin::kHardware) return "simulated";
-        if (const auto tool = settings.tools.check_tool(*gpus().front()); !tool) {
-          report.lacks_tool = true;
-          return Failure(tool.error());
-        }
-        GPUTEND_TRY(settings.tools.reset(gpus(), settings.actions.reset_timeout, stop));
-        return "";
+        return snapshot.origin == Origin::kHardware ? reset(report) : "simulated";
       case Step::kReboot:
-        // After the reboot, the card would be back in service untested, or be repaired again and again.
-        if (snapshot.problems.contains("state"))
-          return fail("the state cannot be stored: {}", snapshot.problems.at("state"));
         return settings.ask_for_reboot(input(step), stop);
       default:
         return fail("this is no step of a repair");
@@ -174,8 +191,10 @@ void StepRunner::take_step(std::int64_t id, Step step, const Running& running, c
     // A GPU that needs a reset may well refuse all else, so those two steps do not end the repair.
     const auto failure =
         step == Step::kSaveSettings || step == Step::kPersistenceOff ? Verdict::kUnknown : Verdict::kFail;
-    report.result = {step, said ? Verdict::kPass : failure, said ? *said : said.error().message};
-    if (step == Step::kReset || step == Step::kReboot)
+    const bool was_interrupted = operation.done.contains(step);
+    const auto success = was_interrupted ? Verdict::kUnknown : Verdict::kPass;
+    report.result = {step, said ? success : failure, said ? *said : said.error().message};
+    if ((step == Step::kReset || step == Step::kReboot) && !was_interrupted)
       agent_.count_action(std::string(name_of(step)), said ? "done" : "failed");
   }
   // The next run finds the step begun, and knows what to make of that.

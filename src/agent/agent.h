@@ -81,7 +81,7 @@ class Agent final : public AgentApi {
   Result<> note_evicted(const std::string& pod) override;
   void count_action(const std::string& action, const std::string& outcome) override;
   Result<std::int64_t> request_work(const WorkRequest& request) override;
-  Result<bool> cancel_work(std::int64_t operation) override;
+  Result<bool> cancel_work(std::int64_t operation, const std::set<int>& gpus) override;
   void report_step(StepReport report) override;
   void note_failed_job(const std::string& job_id) override;
   Result<> await_release(std::optional<Vendor> vendor) override;

@@ -53,6 +53,7 @@ class AgentApi {
   virtual Result<> remember_compute_mode(const std::string& uuid, std::optional<int> mode) = 0;
 
   // See Operations. The step may well cut the power, so begin_step() waits up to a minute for a slow disk.
+  // After an error, the step must not be taken.
   virtual void configure_actions(const ActionSettings& settings) = 0;
   virtual Result<bool> begin_step(std::int64_t operation, Step step) = 0;
   virtual void finish_step(std::int64_t operation) = 0;
@@ -62,7 +63,7 @@ class AgentApi {
 
   // See Maintenance. A step of a test or a repair lies between begin_step() and report_step().
   virtual Result<std::int64_t> request_work(const WorkRequest& request) = 0;
-  virtual Result<bool> cancel_work(std::int64_t operation) = 0;
+  virtual Result<bool> cancel_work(std::int64_t operation, const std::set<int>& gpus) = 0;
   virtual void report_step(StepReport report) = 0;
   virtual void note_failed_job(const std::string& job_id) = 0;
   // Waits for the readers to close what has been detached.

@@ -6,7 +6,18 @@ namespace {
 
 constexpr auto kTimeToGiveWay = std::chrono::seconds(3);
 constexpr auto kPatienceBeforeStep = std::chrono::seconds(60);
+constexpr auto kPatienceForHarmlessStep = std::chrono::seconds(2);
 constexpr auto kPauseBetweenLooks = std::chrono::milliseconds(20);
+
+// A GPU whose test was stopped for a fault, or by hand, is no job's concern.
+bool is_test_giving_way(const Snapshot& snapshot) {
+  return std::ranges::any_of(snapshot.operations, [&](const Operation& operation) {
+    const auto is_wanted = [&](const GpuState& gpu) {
+      return operation.work.stopped.contains(gpu.id.key) && (operation.gives_way() || !gpu.workloads.empty());
+    };
+    return operation.running && std::ranges::any_of(snapshot.gpus, is_wanted);
+  });
+}
 
 }  // namespace
 
@@ -175,9 +186,12 @@ Result<bool> Agent::begin_step(std::int64_t operation, Step step) {
   });
   if (!begun || !*begun) return begun;
   bool synced = false;
-  for (const auto deadline = Clock::now() + kPatienceBeforeStep; Clock::now() < deadline;
+  const auto patience = step == Step::kTest ? kPatienceForHarmlessStep : kPatienceBeforeStep;
+  for (const auto deadline = Clock::now() + patience; Clock::now() < deadline;
        std::this_thread::sleep_for(kPauseBetweenLooks)) {
-    if (call([&]() -> Result<bool> { return make_durable(synced); }).value_or(true)) break;
+    const auto durable = call([&]() -> Result<bool> { return make_durable(synced); });
+    if (mailbox_.is_closed()) return fail("the agent is stopping");
+    if (durable.value_or(false)) break;
   }
   return true;
 }
@@ -221,9 +235,9 @@ Result<std::int64_t> Agent::request_work(const WorkRequest& request) {
   });
 }
 
-Result<bool> Agent::cancel_work(std::int64_t operation) {
+Result<bool> Agent::cancel_work(std::int64_t operation, const std::set<int>& gpus) {
   return call([&]() -> Result<bool> {
-    const bool cancelled = node_.cancel_work(operation, *snapshot_, read_clocks());
+    const bool cancelled = node_.cancel_work(operation, gpus, *snapshot_, read_clocks());
     publish();
     return cancelled;
   });
@@ -240,12 +254,9 @@ void Agent::note_failed_job(const std::string& job_id) {
 // A test has most of its GPU's memory until its process has ended.
 void Agent::await_stopped_tests() {
   static_cast<void>(mailbox_.call([] {}));  // What this thread has posted may be what stops one.
-  const auto is_stopping = [](const Operation& operation) {
-    return operation.running && !operation.work.stopped.empty();
-  };
   for (const auto deadline = Clock::now() + kTimeToGiveWay; Clock::now() < deadline;
        std::this_thread::sleep_for(kPauseBetweenLooks)) {
-    if (const auto latest = snapshot(); std::ranges::none_of(latest->operations, is_stopping)) return;
+    if (!is_test_giving_way(*snapshot())) return;
   }
 }
 

@@ -52,6 +52,18 @@ TEST(History, AFaultNamesWhoHadTheGpuJustBeforeAndWhomTheKubeletNamesJustAfter) 
   EXPECT_THAT(node.snapshot.history->back()->users, testing::ElementsAre("bob"));
 }
 
+TEST(History, AfterAStreamOfShortJobsAFaultNamesTheLatest) {
+  TestNode node("a");
+  for (int job = 10; job < 50; ++job) {
+    node.set_jobs({{0, {{.job_id = std::to_string(job)}}}});
+    node.pass(1s);
+  }
+  node.xid(0, 79);
+  EXPECT_THAT(
+      node.snapshot.history->back()->held_by,
+      testing::ElementsAre("job:42", "job:43", "job:44", "job:45", "job:46", "job:47", "job:48", "job:49"));
+}
+
 TEST(History, AJobThatCameAfterAFaultIsNotNamed) {
   TestNode node("ab");
   node.xid(0, 63);

@@ -61,6 +61,32 @@ class BusyNode {
     execute();
   }
 
+  void allow_maintenance() {
+    node.tests = {.after_failed_job = TestLevel::kQuick,
+                  .when_idle = TestLevel::kQuick,
+                  .idle_after = 2s,
+                  .idle_every = 5s};
+    node->configure(node.tests);
+    node.act({.evict = Switch::kOn, .hold = 2s, .repair = Switch::kOn, .before_reset = {"/before"}});
+  }
+
+  void ask_for_maintenance() {
+    const auto& operations = node.snapshot.operations;
+    if (pick(4) == 0 && !operations.empty()) {
+      node->cancel_work(operations.at(random_() % operations.size()).id, {}, node.snapshot, node.clocks());
+    } else {
+      const WorkRequest request{.plan = pick(2) == 0 ? Plan::kTest : Plan::kRepair,
+                                .gpus = {std::to_string(pick(4))}};
+      std::ignore = node->request_work(request, node.snapshot, node.clocks());  // A new agent refuses.
+    }
+    node.judge();
+  }
+
+  void end_all_work() {
+    while (!owners.empty()) end_one();
+    node->configure(TestSettings{});
+  }
+
   // Gives the agent time to learn of every end, and to take every step.
   void settle() {
     for (int second = 0; second < 12; ++second) {
@@ -80,6 +106,7 @@ class BusyNode {
   std::vector<Owner> owners;
   std::map<std::string, int> commands;  // how often each fault's has been begun
   std::map<HolderKind, int> grants;
+  std::map<Step, std::set<std::int64_t>> taken;  // by the ids of tests and repairs
 
   static std::string episode(const ComponentId& gpu, const Fault& fault) { return fault.key(gpu.key); }
 
@@ -151,14 +178,40 @@ class BusyNode {
     ASSERT_TRUE(store.save({.node = node.record()}));
     const auto stored = store.load().value().node;
     if (reboot) owners.clear();
+    // The daemon names the claims before it allows actions.
+    const auto actions = std::exchange(node.actions, std::nullopt);
     node.restart("abcd", stored, reboot);
     name_claims();
+    node.act(actions.value());
+  }
+
+  void take_maintenance_step(const Operation& operation, Step step) {
+    if (operation.running || step == Step::kLease) {
+      StepReport report{.operation = operation.id, .result = {step}};
+      for (const auto& target : operation.targets)
+        report.tests.push_back({.gpu = target.key, .checks = {{"memory", Verdict::kPass}}});
+      node->report_step(std::move(report), node.snapshot, node.clocks());
+      return;
+    }
+    if (step == Step::kDrain || step == Step::kAttach || step == Step::kBoot) return;
+    ASSERT_TRUE(node->begin_step(operation.id, step, node.snapshot, node.clocks()));
+    const bool is_new = taken[step].insert(operation.id).second;
+    const bool only_once =
+        step == Step::kBeforeHook || (step == Step::kReset && !operation.done.contains(step));
+    EXPECT_TRUE(is_new || !only_once) << name_of(step);
+    for (const auto& owner : owners) {
+      EXPECT_TRUE(!operation.targets.contains({ComponentKind::kGpu, owner.gpu}) ||
+                  (operation.gives_way() && operation.work.stopped.contains(owner.gpu)))
+          << name_of(step) << " of " << owner.gpu;
+    }
   }
 
   // An executor that now and then has not finished its command by the next step.
   void execute() {
     for (const auto& operation : std::vector(node.snapshot.operations)) {
-      if (operation.running) {
+      if (!operation.is_response() && operation.step != Step::kEvict) {
+        if (operation.step) take_maintenance_step(operation, *operation.step);
+      } else if (operation.running) {
         node->finish_step(operation.id);
       } else if (operation.step == Step::kEvict) {
         for (const auto& [name, workload] : pods_to_evict(operation, node.snapshot)) node->note_evicted(name);
@@ -226,6 +279,28 @@ TEST(Properties, NoGpuHasTwoOwnersNoHoldOutlivesItsOwnerAndEachFaultGetsItsComma
   EXPECT_GT(
       std::min({grants[HolderKind::kPod], grants[HolderKind::kClaim], grants[HolderKind::kJob], commands}),
       30);
+}
+
+TEST(Properties, NoTestOrRepairTouchesAnOwnedGpuRepeatsAStepOrLeavesAHold) {
+  auto directory = testing::TempDir() + "gputend-XXXXXX";
+  ASSERT_NE(::mkdtemp(directory.data()), nullptr);
+  std::map<Step, std::size_t> taken;
+  for (unsigned seed = 0; seed < 25 && !HasFailure(); ++seed) {
+    BusyNode life(seed, Path(directory) / "state.db");
+    life.allow_maintenance();
+    for (int step = 1; step <= 120 && !HasFailure(); ++step) {
+      SCOPED_TRACE(fmt::format("seed {}, step {}", seed, step));
+      if (step % 10 == 0) life.ask_for_maintenance();
+      life.step();
+      expect_one_owner_of_each_gpu(life);
+    }
+    life.end_all_work();
+    for (int round = 0; round < 20 && !life.node.record().holds.empty(); ++round) life.settle();
+    EXPECT_THAT(life.node.record().holds, testing::IsEmpty()) << "seed " << seed;
+    for (const auto& [step, ids] : life.taken) taken[step] += ids.size();
+  }
+  std::filesystem::remove_all(directory);
+  EXPECT_GT(std::min(taken[Step::kReset], taken[Step::kTest]), 30U);
 }
 
 }  // namespace

@@ -40,6 +40,11 @@ Result<> Mailbox::call(Command command) {
   return {};
 }
 
+bool Mailbox::is_closed() {
+  const std::scoped_lock lock(mutex_);
+  return closed_;
+}
+
 void Mailbox::run_all() {
   eventfd_t count = 0;
   ::eventfd_read(ready_.get(), &count);

@@ -25,6 +25,8 @@ class Mailbox {
   // within 10 s or has closed the mailbox.
   Result<> call(Command command);
 
+  bool is_closed();
+
   // These are for the owner. Call run_all() when fd() is readable.
   int fd() const { return ready_.get(); }
   void run_all();

@@ -44,14 +44,18 @@ Result<std::int64_t> Maintenance::request(const WorkRequest& request, const std:
   if (gpus.empty()) return fail("this node has no GPU");
   auto& operations = context.record.operations;
   Operation operation;
-  if (request.plan == Plan::kTest) {
-    operation = make_test(request, gpus, context);
-  } else {
-    // Whoever asks for a repair that is under way gets to follow it.
-    const auto same = std::ranges::find(operations, gpus.front().key,
-                                        [](const Operation& other) { return other.work.subject; });
-    if (same != operations.end() && !request.dry_run) return same->id;
-    operation = make_repair(*context.snapshot.gpu(gpus.front()), Trigger::kCommand, context);
+  switch (request.plan) {
+    case Plan::kRespond:
+      return fail("only a fault starts a response");
+    case Plan::kTest:
+      operation = make_test(request, gpus, context);
+      break;
+    case Plan::kRepair:
+      // Whoever asks for a repair that is under way gets to follow it.
+      const auto same = std::ranges::find(operations, gpus.front().key,
+                                          [](const Operation& other) { return other.work.subject; });
+      if (same != operations.end() && !request.dry_run) return same->id;
+      operation = make_repair(*context.snapshot.gpu(gpus.front()), Trigger::kCommand, context);
   }
   auto& work = operation.work;
   work.by = request.by;
@@ -71,12 +75,16 @@ Result<std::int64_t> Maintenance::request(const WorkRequest& request, const std:
   return operation.id;
 }
 
-bool Maintenance::cancel(std::int64_t id, const Context& context) {
+bool Maintenance::cancel(std::int64_t id, const std::set<int>& gpus, const Context& context) {
   const auto operation = std::ranges::find(context.record.operations, id, &Operation::id);
   if (operation == context.record.operations.end() || operation->is_response()) return false;
   auto& work = operation->work;
   if (operation->plan == Plan::kTest) {
-    for (const auto& target : operation->targets) work.stopped.try_emplace(target.key, "it was stopped");
+    for (const auto& target : operation->targets) {
+      const auto* const gpu = context.snapshot.gpu(target);
+      if (gpus.empty() || (gpu != nullptr && gpus.contains(gpu->index)))
+        work.stopped.try_emplace(target.key, "it was stopped");
+    }
     return true;
   }
   constexpr std::array kWaits = {Step::kLease, Step::kDrain, Step::kBoot};
@@ -121,7 +129,7 @@ void Maintenance::report(StepReport report, const Context& context) {
   work.settings.merge(report.settings);
   if (report.result.step == Step::kTest) end_test(*operation, std::move(report.tests), context);
   if (operation->plan == Plan::kRepair) end_repair_step(*operation, std::move(report.result), context);
-  if (report.lacks_tool) {
+  if (report.not_tried) {
     work.reboot_may_help = false;
     std::erase_if(work.todo, [](Step step) { return step >= Step::kAttach; });
   }
@@ -147,8 +155,7 @@ void Maintenance::finish(const Operation& operation) {
 
 // The holds follow from the operations, so none can outlive its own.
 void Maintenance::hold_targets(NodeRecord& record) {
-  std::erase_if(record.holds,
-                [](const Hold& hold) { return hold.holder.is_test() || hold.holder.is_repair(); });
+  std::erase_if(record.holds, [](const Hold& hold) { return hold.holder.is_maintenance(); });
   for (const auto& operation : record.operations) {
     if (operation.is_response() || operation.gives_way()) continue;
     for (const auto& target : operation.targets) {

@@ -35,8 +35,9 @@ class Maintenance {
   // Gives the operation's id. One that cannot start is among the finished ones at once, with the reason.
   Result<std::int64_t> request(const WorkRequest& request, const std::vector<ComponentId>& gpus,
                                const Context& context);
-  // Ends a test early, or a repair that is only waiting. False if it is too late for that.
-  bool cancel(std::int64_t id, const Context& context);
+  // Ends a test early, or a repair that is only waiting. False if it is too late for that. Given `gpus`, the
+  // test goes on with its others.
+  bool cancel(std::int64_t id, const std::set<int>& gpus, const Context& context);
   // A new card is held back from this call on.
   void note_new_card(NodeRecord& record, const ComponentId& card, Now now);
   // Call it while the job still holds its GPUs.

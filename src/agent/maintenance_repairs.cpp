@@ -21,8 +21,7 @@ constexpr std::size_t kMostRepairsKept = 100;
 bool only_waits(Step step) { return step == Step::kLease || step == Step::kDrain || step == Step::kBoot; }
 
 bool may_repeat(Step step) {
-  return step != Step::kBeforeHook && step != Step::kReset && step != Step::kAfterHook &&
-         step != Step::kReboot;
+  return step != Step::kBeforeHook && step != Step::kAfterHook && step != Step::kReboot;
 }
 
 // Until then a repair that ends leaves nothing behind.
@@ -53,23 +52,31 @@ bool is_at_the_driver(const Operation& operation) {
          (!only_waits(work.todo.front()) || (work.has_ahead(Step::kReset) && has_taken(work, Step::kDrain)));
 }
 
+// A GPU that is lost or hung will never list its processes, and their work is over anyway.
+bool may_hide_processes(const GpuState& gpu, const Snapshot& snapshot) {
+  const auto is_failure = [](const Fault& fault) {
+    return fault.severity == Health::kUnhealthy && blame_for(fault) != Blame::kOperator;
+  };
+  return (!gpu.sample || !gpu.sample->processes) && gpu.identity.vendor != Vendor::kOther &&
+         std::ranges::none_of(gpu.faults, is_failure) &&
+         std::ranges::none_of(snapshot.driver(gpu.identity.vendor)->faults, is_failure);
+}
+
 // The repaired GPU may be unable to list its processes, and must be reset all the same.
-std::string who_would_suffer(const GpuState& gpu, const Work& work) {
-  if (auto user = describe_user(gpu); !user.empty() || !gpu.sample) return user;
-  const auto& sample = *gpu.sample;
-  if (sample.opened_by && !gpu.under_test)
-    return fmt::format("process {} has it open, and a reset would end that", *sample.opened_by);
-  const bool is_peer = gpu.id.key != work.subject && work.has_ahead(Step::kReset);
-  return is_peer && !sample.processes && gpu.health != Health::kUnhealthy ? "its processes are not known"
-                                                                          : "";
+std::string who_would_suffer(const GpuState& gpu, const Work& work, const Snapshot& snapshot) {
+  if (auto user = describe_user(gpu); !user.empty()) return user;
+  if (gpu.sample && gpu.sample->opened_by)
+    return fmt::format("process {} has it open, and a reset would end that", *gpu.sample->opened_by);
+  return gpu.id.key != work.subject && may_hide_processes(gpu, snapshot) ? "its processes are not known" : "";
 }
 
 // A process that opens the driver opens every GPU, so any test or other repair would be in a reset's way.
 std::string work_in_the_way(const Operation& operation, const Maintenance::Context& context) {
   for (const auto& gpu : context.snapshot.gpus) {
     if (!operation.targets.contains(gpu.id)) continue;
-    const auto user = context.snapshot.origin == Origin::kHardware ? who_would_suffer(gpu, operation.work)
-                                                                   : describe_user(gpu);
+    const auto user = context.snapshot.origin == Origin::kHardware
+                          ? who_would_suffer(gpu, operation.work, context.snapshot)
+                          : describe_user(gpu);
     if (!user.empty()) return gpu.name + ": " + user;
   }
   for (const auto& other : context.record.operations) {
@@ -119,7 +126,7 @@ std::vector<Step> steps_to_clean_up(const Operation& operation, Step failed) {
   const auto& work = operation.work;
   const bool began = work.rebooted || has_taken(work, Step::kBeforeHook) || has_taken(work, Step::kDetach);
   if (!began || work.has_ahead(Step::kBoot) || failed == Step::kBoot) return {};
-  const bool has_peers = operation.targets.size() > 1 && has_taken(work, Step::kReset);
+  const bool has_peers = operation.targets.size() > 1 && (work.rebooted || has_taken(work, Step::kReset));
   auto steps = work.todo;
   std::erase_if(steps, [&](Step step) {
     return step != Step::kRestoreSettings && step != Step::kAfterHook &&
@@ -139,13 +146,16 @@ bool is_the_cards_failure(const GpuState* gpu, const Snapshot& snapshot) {
          std::ranges::any_of(gpu->faults, is_its_own);
 }
 
-// Settings that could not be put back are what the next repair restores.
-void keep_unrestored_settings(const Work& work, const Maintenance::Context& context) {
+// Settings that could not be put back fail the repair, and are what the next one restores.
+void settle_settings(Work& work, const Maintenance::Context& context) {
   const auto last = std::ranges::find(work.results.rbegin(), work.results.rend(), Step::kRestoreSettings,
                                       &StepResult::step);
   if (last == work.results.rend()) return;
   for (const auto& [gpu, settings] : work.settings)
     context.health(gpu).service.unrestored = last->outcome == Verdict::kPass ? "" : settings;
+  if (last->outcome == Verdict::kPass || !work.trouble.empty()) return;
+  work.trouble = fmt::format("{}: {}", name_of(last->step), last->detail);
+  work.reboot_may_help = false;
 }
 
 }  // namespace
@@ -241,6 +251,9 @@ void Maintenance::advance_repair(Operation& operation, const Context& context) {
   // A reboot does all that a reset would have done, whoever caused it.
   if (std::exchange(work.boot_id, context.record.boot_id) != context.record.boot_id) {
     if (!has_acted(work)) context.health(work.subject).service.repairs.push_back({context.now.wall});
+    // The other GPUs are restored and tested too only if the reboot has cut their reset short.
+    if (!work.rebooted && (!has_acted(work) || work.has_ahead(Step::kBoot)))
+      operation.targets = {{ComponentKind::kGpu, work.subject}};
     work.interruptions += work.rebooted ? 1 : 0;
     work.rebooted = true;
     work.begun = false;
@@ -251,7 +264,10 @@ void Maintenance::advance_repair(Operation& operation, const Context& context) {
   if (work.begun && !operation.running) {
     work.begun = false;
     ++work.interruptions;
-    if (const auto step = work.todo.front(); !may_repeat(step))
+    const auto step = work.todo.front();
+    // The reset may outlive the agent, so the step is taken again, and then only waits for it.
+    if (step == Step::kReset) operation.done.insert(step);
+    if (!may_repeat(step))
       end_repair_step(operation, {step, Verdict::kUnknown, "the agent stopped during this step"}, context);
   }
   if (!work.todo.empty() && work.trouble.empty() && work.interruptions > kMostInterruptions) {
@@ -287,15 +303,18 @@ std::optional<StepResult> Maintenance::await(Operation& operation, const Context
   work.waiting_for.clear();
   if (step == Step::kBoot) return await_boot(operation, context);
   if (step == Step::kAttach) return await_answer(operation, context);
+  if (work.has_ahead(Step::kReboot) && actions_->reboot != Switch::kOn)
+    return StepResult{step, Verdict::kFail, "actions.reboot is no longer on"};
   if (step != Step::kDrain && step != Step::kLease) return std::nullopt;
   if (gpu == nullptr) return StepResult{step, Verdict::kFail, "the card has gone"};
   // The wait may have been long.
+  const bool by_itself = work.trigger == Trigger::kFault;
+  if (by_itself && (!has_acted(work) || work.has_ahead(Step::kReboot)) &&
+      (actions_->repair != Switch::kOn || has_rule(gpu->faults, Rule::kCordoned)))
+    return StepResult{step, Verdict::kFail, "the GPU is cordoned, or actions.repair is no longer on"};
   if (!has_acted(work)) {
-    if (work.trigger == Trigger::kFault &&
-        (actions_->repair != Switch::kOn || std::ranges::none_of(gpu->faults, is_for_repair) ||
-         has_rule(gpu->faults, Rule::kCordoned)))
-      return StepResult{step, Verdict::kFail,
-                        "the fault has ended, the GPU is cordoned, or actions.repair is no longer on"};
+    if (by_itself && std::ranges::none_of(gpu->faults, is_for_repair))
+      return StepResult{step, Verdict::kFail, "the fault has ended"};
     const auto plan = plan_repair(*gpu, context.snapshot, *actions_, work.trigger, context.now.wall);
     if (!plan) return StepResult{step, Verdict::kFail, plan.error().message};
     if (step == Step::kDrain && !std::ranges::includes(operation.targets, plan->gpus)) {
@@ -343,8 +362,6 @@ std::optional<StepResult> Maintenance::await_boot(Operation& operation, const Co
     work.waiting_for = "the reboot";
     return std::nullopt;
   }
-  // Only the repaired card is left to be tested.
-  operation.targets = {{ComponentKind::kGpu, work.subject}};
   const auto* const gpu = context.gpu(work.subject);
   if ((gpu != nullptr && gpu->sample) || waited >= kHangTimeoutsAfterBoot * context.policy.hang_timeout)
     return StepResult{Step::kBoot, Verdict::kPass, "the node has rebooted"};
@@ -371,9 +388,11 @@ void Maintenance::end_repair_step(Operation& operation, StepResult result, const
     attempts.push_back({context.now.wall});
   }
   if (step == Step::kReset && result.outcome == Verdict::kPass) note_successful_reset(operation, context);
-  // What an interrupted reset or reboot has done shows in the steps that follow.
-  const bool goes_on = result.outcome == Verdict::kUnknown && step != Step::kTest &&
-                       step != Step::kBeforeHook && step != Step::kAfterHook;
+  // The steps that follow show what an interrupted reset or reboot has done, and whether a GPU that refuses
+  // its settings is alive at all.
+  const bool goes_on =
+      step == Step::kRestoreSettings || (result.outcome == Verdict::kUnknown && step != Step::kTest &&
+                                         step != Step::kBeforeHook && step != Step::kAfterHook);
   if (result.outcome == Verdict::kPass || result.outcome == Verdict::kSkipped || goes_on) return;
 
   work.todo = steps_to_clean_up(operation, step);
@@ -400,7 +419,9 @@ void Maintenance::plan_reboot(Operation& operation, const Context& context) cons
   // kured and Slurm wait for the node's work themselves.
   if (!actions_->reboot_program.empty()) {
     for (const auto& gpu : context.snapshot.gpus) operation.targets.insert(gpu.id);
-    work.todo.insert(work.todo.begin(), Step::kDrain);
+    // A process may come while it waits for the Lease.
+    if (!work.todo.empty()) work.todo.insert(work.todo.begin(), Step::kDrain);
+    work.todo.push_back(Step::kDrain);
   }
   work.todo.push_back(Step::kReboot);
   plan_after_boot(work);
@@ -417,6 +438,7 @@ void Maintenance::plan_after_boot(Work& work) const {
 void Maintenance::end_repair(Operation& operation, const Context& context) {
   auto& work = operation.work;
   auto& health = context.health(work.subject);
+  settle_settings(work, context);
   work.outcome = work.trouble.empty() ? Verdict::kPass : Verdict::kFail;
   if (!has_acted(work)) return;
   for (const auto& target : operation.targets) {
@@ -424,7 +446,6 @@ void Maintenance::end_repair(Operation& operation, const Context& context) {
     std::erase_if(context.health(target.key).faults,
                   [](const Fault& fault) { return is_of(fault, Rule::kAmdgpuReset); });
   }
-  keep_unrestored_settings(work, context);
   for (const auto& report : work.reports) {
     if (report.gpu != work.subject) warn_if_untested(report, context);
   }

@@ -12,7 +12,10 @@ using namespace std::chrono_literals;
 // Stands in for the StepRunner and the Executor.
 class RepairedNode {
  public:
-  explicit RepairedNode(const ActionSettings& settings) { node.act(settings); }
+  explicit RepairedNode(const ActionSettings& settings, Duration hang_timeout = 2s)
+      : node("AB", {.hang_timeout = hang_timeout}) {
+    node.act(settings);
+  }
 
   const Operation* repair() const {
     const auto found = std::ranges::find(node.snapshot.operations, Plan::kRepair, &Operation::plan);
@@ -24,13 +27,14 @@ class RepairedNode {
     const auto step = repair() != nullptr ? repair()->step.value_or(Step::kDrain) : Step::kDrain;
     if (step == Step::kDrain || step == Step::kAttach || step == Step::kBoot) return std::nullopt;
     EXPECT_TRUE(step == Step::kLease || node->begin_step(repair()->id, step, node.snapshot, node.clocks()));
-    ++taken[step];
+    taken[step] += repair()->done.contains(step) ? 0 : 1;  // An interrupted reset is only waited for.
     if (step == Step::kPersistenceOff) persistence = false;
     node.judge();
     return step;
   }
 
   void finish(Step step, Verdict outcome) {
+    if (repair()->done.contains(step)) outcome = Verdict::kUnknown;
     StepReport report{.operation = repair()->id, .result = {step, outcome}};
     if (step == Step::kSaveSettings) report.settings = {{"A", persistence ? "on" : "off"}};
     if (step == Step::kRestoreSettings) persistence = repair()->work.settings.at("A") == "on";
@@ -50,7 +54,7 @@ class RepairedNode {
     }
   }
 
-  TestNode node{"AB", {.hang_timeout = 2s}};
+  TestNode node;
   std::map<Step, int> taken;
   bool persistence = true;
   bool passed_test = false;
@@ -116,6 +120,53 @@ TEST(Maintenance, AFaultThatNeedsARebootGetsNoReset) {
   EXPECT_EQ(rig.node.healths(), "UH");
   rig.take_all_steps();
   EXPECT_EQ(rig.node.healths(), "HH");
+}
+
+// A repair of GPU 0 that will run the site's reboot program once the process on GPU 1 has gone.
+class PendingReboot : public testing::Test {
+ protected:
+  PendingReboot() {
+    settings.reboot_program = {"/reboot"};
+    rig.node.act(settings);
+    rig.node.samples[1].processes = {{.pid = 4242, .memory_bytes = 1U << 30U}};
+    rig.node.pass(1s);
+    rig.node.xid(0, 79);
+  }
+
+  int reboots_once_the_process_has_gone() {
+    rig.node.samples[1].processes.emplace();
+    rig.take_all_steps();
+    return rig.taken[Step::kReboot];
+  }
+
+  ActionSettings settings = repairing();
+  RepairedNode rig{settings, 1min};
+};
+
+TEST_F(PendingReboot, WaitsForAGpuThatGivesNoReadings) {
+  rig.node.silence(1);
+  rig.take_all_steps();
+  EXPECT_EQ(rig.taken[Step::kReboot], 0);
+  rig.node.silence(1, false);
+  EXPECT_EQ(reboots_once_the_process_has_gone(), 1);
+}
+
+TEST_F(PendingReboot, DoesNotWaitForAGpuThatHasHung) {
+  rig.node.silence(1);
+  rig.node.pass(70s);
+  rig.take_all_steps();
+  EXPECT_EQ(rig.taken[Step::kReboot], 1);
+}
+
+TEST_F(PendingReboot, WaitsForAGpuThatIsDetached) {
+  rig.node.change({.verb = Verb::kDetach, .gpu = "1"});
+  EXPECT_EQ(reboots_once_the_process_has_gone(), 0);
+}
+
+TEST_F(PendingReboot, IsCalledOffByItsSwitch) {
+  settings.reboot = Switch::kDryRun;
+  rig.node.act(settings);
+  EXPECT_EQ(reboots_once_the_process_has_gone(), 0);
 }
 
 TEST(Maintenance, NothingStartsBeforeTheHoldIsOverOrForAFaultThatNeedsAPerson) {

@@ -91,7 +91,7 @@ Operation Maintenance::make_test(const WorkRequest& request, const std::vector<C
     const auto& gpu = *context.snapshot.gpu(id);
     auto cause = why_not_testable(gpu, context.snapshot);
     for (const auto& hold : gpu.holds) {
-      if (hold.holder.is_test() || hold.holder.is_repair()) cause = hold.reason;
+      if (hold.holder.is_maintenance()) cause = hold.reason;
     }
     if (cause.empty()) operation.targets.insert(id);
     if (!cause.empty()) work.reports.push_back(not_tested(operation, id.key, cause, context.now.wall));

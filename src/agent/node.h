@@ -87,8 +87,8 @@ class Node {
   // See Maintenance.
   void configure(const TestSettings& settings) { maintenance_.configure(settings); }
   Result<std::int64_t> request_work(const WorkRequest& request, const Snapshot& latest, Now now);
-  bool cancel_work(std::int64_t id, const Snapshot& latest, Now now) {
-    return maintenance_.cancel(id, context(latest, now));
+  bool cancel_work(std::int64_t id, const std::set<int>& gpus, const Snapshot& latest, Now now) {
+    return maintenance_.cancel(id, gpus, context(latest, now));
   }
   void report_step(StepReport report, const Snapshot& latest, Now now) {
     maintenance_.report(std::move(report), context(latest, now));

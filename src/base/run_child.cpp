@@ -45,6 +45,7 @@ Result<ChildResult> run_child(const ChildCommand& command, Instant deadline, con
     return fail_system(errno, "cannot prepare the input of {}", command.program);
   if (command.capture && (!attach(output, STDOUT_FILENO) || !attach(errors, STDERR_FILENO)))
     return fail_system(errno, "cannot prepare the output of {}", command.program);
+  if (command.lock >= 0) streams[STDERR_FILENO + 1] = command.lock;
   auto child = ChildProcess::spawn(command.program, command.arguments, streams, command.variables);
   GPUTEND_TRY(child);
 

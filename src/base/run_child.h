@@ -13,6 +13,7 @@ struct ChildCommand {
   std::optional<std::vector<std::string>> variables;  // NAME=value, instead of our environment
   std::optional<std::string> input;                   // without it, standard input is /dev/null
   bool capture = true;                                // if false, both output streams go to our stderr
+  int lock = -1;                                      // a descriptor that the child keeps open too
 };
 
 struct ChildResult {

@@ -21,8 +21,8 @@ void catch_interrupts() {
   for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
 }
 
-Result<bool> ask_to_stop(Asker& asker, const Json& operation) {
-  const auto answer = asker.document(kOperationsPath, {{"stop", operation.at("id")}});
+Result<bool> ask_to_stop(Asker& asker, const Json& operation, const std::set<int>& gpus = {}) {
+  const auto answer = asker.document(kOperationsPath, {{"stop", operation.at("id")}, {"gpus", gpus}});
   GPUTEND_TRY(answer);
   return answer->value("stopped", false);
 }
@@ -76,7 +76,7 @@ Result<int> stop_operations(Asker& asker, const std::string& plan, const std::ve
       if (operation.at("plan") != plan || !operation.at("outcome").is_null() ||
           (!gpus.empty() && std::ranges::find_first_of(held, indices) == held.end()))
         continue;
-      const auto stopped = ask_to_stop(asker, operation);
+      const auto stopped = ask_to_stop(asker, operation, indices);
       GPUTEND_TRY(stopped);
       if (!*stopped)
         return fail(

@@ -50,7 +50,8 @@ Json operation_json(const Operation& operation, const Snapshot& snapshot) {
 
 Result<Json> answer_request(AgentApi& agent, const Json& request, const std::string& by) {
   if (request.contains("stop")) {
-    const auto stopped = agent.cancel_work(request.at("stop").get<std::int64_t>());
+    const auto stopped =
+        agent.cancel_work(request.at("stop").get<std::int64_t>(), request.value("gpus", std::set<int>()));
     GPUTEND_TRY(stopped);
     return Json{{"stopped", *stopped}};
   }

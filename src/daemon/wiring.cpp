@@ -157,6 +157,7 @@ actions::StepRunner::Settings step_settings(const NodeOptions& options, const Co
       .tools = {options.own_command, options.host_path(), rooted.driver_roots()},
       .node_name = config.metrics.host_name};
   settings.launcher.link_lock = options.socket_path().parent_path() / "test.lock";
+  settings.tools.reset_lock = options.state_file("reset.lock");
   return settings;
 }
 

@@ -1,11 +1,8 @@
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <bit>
 #include <numeric>
 #include <span>
-#include <thread>
 
+#include "base/file_lock.h"
 #include "base/text.h"
 #include "gpu_test/checks.h"
 
@@ -36,16 +33,6 @@ double best_rate(Gpu& gpu, Wide bytes, const std::function<void()>& copy) {
   double best = 0;
   for (int i = 0; i < kTimedCopies; ++i) best = std::max(best, static_cast<double>(bytes) / gpu.time(copy));
   return best;
-}
-
-// Gives no descriptor if the lock cannot be had in time.
-Fd lock_links(const Path& file) {
-  Fd lock(::open(file.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
-  for (const auto deadline = Clock::now() + kPatienceForLinkLock; lock && Clock::now() < deadline;
-       std::this_thread::sleep_for(Duration(5))) {
-    if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
-  }
-  return {};
 }
 
 // The same as the kernel `verify`, for what has come to the host.
@@ -145,7 +132,7 @@ Check check_host_copies(Gpu& gpu, Buffer memory, Direction direction, const Path
     const auto pattern = next_pattern();
     for (std::size_t i = 0; up && i < words.size(); ++i) words[i] = pattern.at(i / 4, i % 4);
     if (!up) gpu.fill(on_gpu, pattern);
-    if (const auto lock = lock_links(link_lock)) {
+    if (const auto lock = lock_file(link_lock, Clock::now() + kPatienceForLinkLock)) {
       rate = std::max(rate, best_rate(gpu, on_gpu.bytes(), copy));
     } else {
       copy();

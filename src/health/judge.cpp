@@ -211,8 +211,11 @@ void clear(HealthRecord& record, const RuleInfo* rule) {
         // The site may have slowed the card on purpose.
         if (is_of(fault, Rule::kTestSlow)) record.service.best_rates.clear();
         return true;
-      case Recovery::kEvent:
       case Recovery::kRepair:
+        // Whoever has seen to the card may have given it other settings.
+        if (is_of(fault, Rule::kNotRepaired)) record.service.unrestored.clear();
+        return true;
+      case Recovery::kEvent:
         return true;
       case Recovery::kCauseGone:
       case Recovery::kUncordon:

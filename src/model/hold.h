@@ -28,6 +28,10 @@ struct Holder {
   std::string uid;   // tells apart two claims that have had the same name
 
   bool is_kubernetes() const { return kind == HolderKind::kPod || kind == HolderKind::kClaim; }
+  // A response holds under its id alone, and any other operation under PLAN-ID.
+  bool is_maintenance() const {
+    return kind == HolderKind::kOperation && name.find('-') != std::string::npos;
+  }
   bool is_repair() const { return kind == HolderKind::kOperation && name.starts_with("repair-"); }
   bool is_test() const { return kind == HolderKind::kOperation && name.starts_with("test-"); }
   // The holds of these kinds are deduced anew for each snapshot, and are never stored.

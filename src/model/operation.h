@@ -13,7 +13,7 @@ enum class Step : std::uint8_t {
   kEvict,    // until the API server has accepted the eviction of every pod on the GPUs, or it is given up
   kDrain,    // until the pods and jobs on the GPUs have gone
   kCommand,  // the site's program
-  // The rest belong to tests and repairs.
+  // The rest belong to tests and repairs. They are in the order in which they are taken, and are compared.
   kHold,
   kLease,  // until the fleet's cap allows the next step
   kSaveSettings,
@@ -138,7 +138,7 @@ struct StepReport {
   StepResult result;
   std::map<std::string, std::string> settings;
   std::vector<TestReport> tests;
-  bool lacks_tool = false;  // so the reset was not tried, and a reboot would not bring the tool
+  bool not_tried = false;  // the reset lacked something that a reboot would not bring
 };
 
 }  // namespace gputend

@@ -1,11 +1,11 @@
 #include "store/database_file.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <cerrno>
 
+#include "base/file_lock.h"
 #include "base/time.h"
 #include "store/sqlite.h"
 
@@ -29,12 +29,10 @@ Result<> DatabaseFile::lock() {
   if (lock_) return {};
   std::error_code ignored;
   std::filesystem::create_directories(file_.parent_path(), ignored);
-  // Closed to other users, who could otherwise hold the lock against the agent.
-  Fd lock(::open((file_.string() + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (lock && ::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  auto lock = lock_file(file_.string() + ".lock", Clock::now());
+  if (!lock && lock.error().code == EWOULDBLOCK)
     return fail("cannot use {}: another agent is using it", file_.string());
-  }
-  lock_ = std::move(lock);
+  if (lock) lock_ = std::move(*lock);
   return {};
 }
 

@@ -155,6 +155,14 @@ def test_compute_tests_each_free_gpu(host):
     assert set(loaded()) == {*nvidia.uuids[:5], mig}
 
 
+def test_compute_leaves_most_memory_to_a_job_that_comes_meanwhile(host):
+    nvidia = Nvidia(host, ["h100"])
+    nvidia.install_cuda()
+    nvidia.set(0, runtime="refuse", free_bytes=80 << 30)
+    ((_, text),) = doctor(host, "compute", "--compute")
+    assert text.endswith("three quarters of its 256 MiB of free memory")
+
+
 def test_compute_gives_up_on_a_gpu_that_hangs(host):
     nvidia = Nvidia(host, ["h100"])
     nvidia.install_cuda()

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -134,6 +135,12 @@ def test_a_gpu_without_siblings_is_judged_by_its_peak_and_its_past(host, serve):
     run_test(agent)
 
 
+def test_a_burn_in_finds_the_gpu_that_slows_down_once_it_is_hot(host, serve):
+    with_cuda(host, "t4", "t4", "t4").set(1, launches_until_hot=2)
+    agent = serve(tests=BRIEF).ready(3)
+    assert not_passed(run_test(agent, "--level", "burn-in", "--duration", "3s", expect=1)[1]).keys() == {"burn-in"}
+
+
 def test_bad_copies_between_peers_cost_the_one_gpu_that_they_share(host, serve):
     nvidia = with_cuda(host, *["v100"] * 3).wire(lambda *_: "switch")
     for gpu in range(3):
@@ -199,6 +206,23 @@ def test_it_holds_the_gpu_and_can_be_ended(host, serve, end):
     assert {"xid": "Xid 48", "kill": "the agent stopped during the test"}.get(end, "it was stopped") in said
     until(lambda: not os.path.exists(f"/proc/{child}/fd/0"))
     assert (agent.rules(0), agent.gpu(0)["holds"]) == (["xid"] if end == "xid" else [], [])
+
+
+def test_one_gpu_of_a_test_can_be_stopped_and_that_delays_no_grant(host, serve):
+    nvidia = with_cuda(host, "t4", "t4", "t4")
+    for gpu in (0, 1):
+        nvidia.set(gpu, runtime="hang")
+    agent = serve(tests=BRIEF).ready(3)
+    with ThreadPoolExecutor() as threads:
+        test = threads.submit(run_test, agent, "--gpu", "0,1", expect=2)
+        try:
+            until(lambda: any(each["running"] for each in agent.status()["operations"]))
+            agent.run("test", "--stop", "--gpu", 0)
+            gputend("run", "--socket", agent.socket, "--timeout", "2s", "--", "true")
+        finally:
+            for gpu in (0, 1):
+                nvidia.set(gpu, runtime=None)
+    assert ("unknown", "it was stopped") in test.result()[0].values() and not_passed(test.result()[1]) == {}
 
 
 def test_a_new_card_is_held_back_until_it_has_been_tested(host, serve):
@@ -275,6 +299,24 @@ def test_amd_gpus_are_tested_through_hip(host, serve):
     assert not_passed(tests[2])["fp32"][1].startswith("compute unit 1 computed wrong sums")
     assert tests[3]["start"] == ("unknown", "the runtime has opened the GPU at 0000:05:00.0 instead")
     assert agent.healths() == all_healthy_but(2, count=4)
+
+
+def test_an_amd_gpu_in_a_slot_of_an_older_generation_is_not_slow(host, serve):
+    amd = Amd(host, 1)
+    amd.install_hip(gpu0={"host_link_rate": 13e9})
+    amd.set(0, "current_link_speed", "8.0 GT/s PCIe")
+    agent = serve(tests=BRIEF).ready(1)
+    assert run_test(agent)[0]["copy-to-host"] == ("pass", "13.0 GB/s")
+
+
+@pytest.mark.release_build
+def test_the_pod_of_helm_test_passes_on_a_gpu_that_has_no_kernels(host):
+    if os.geteuid() != 0 or subprocess.run(["unshare", "-m", "true"]).returncode != 0:
+        pytest.skip("this needs to make a mount namespace")
+    Amd(host, 1).install_hip(gpu0={"runtime": "unknown-architecture"})
+    script = 'mount -t tmpfs none /dev && touch /dev/kfd && exec "$0" test-visible-gpu'
+    result = gputend("-m", "sh", "-c", script, GPUTEND, program="unshare", env=host.environment)
+    assert result.stdout == "Opened the GPU, but gputend has no kernels to test it with.\n"
 
 
 @pytest.mark.release_build

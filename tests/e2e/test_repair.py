@@ -12,8 +12,9 @@ from harness import GPUTEND, settles, until, write
 from harness.agent import all_healthy_but
 from harness.amd import Amd
 from harness.maintenance import BRIEF, history, run_repair, run_test, steps
-from harness.nvidia import Nvidia
+from harness.nvidia import GPU_IS_LOST, Nvidia
 from harness.runs import Run
+from harness.stalls import Stall
 
 SETTINGS = [1, 3, 500_000]
 BY_ITSELF = {"repair": "on", "hold": "0s"}
@@ -23,6 +24,14 @@ IMPATIENT = {"hang_timeout": "2s"}
 @pytest.fixture
 def nvidia(host):
     return Nvidia(host, ["t4"] * 2).allow_resets()
+
+
+def old_pair(host):
+    """Two GPUs that are reset together."""
+    nvidia = Nvidia(host, ["v100"] * 2).wire(lambda gpu, _: gpu ^ 1).allow_resets()
+    for gpu in range(2):
+        nvidia.set(gpu, capability="7 0")
+    return nvidia
 
 
 def break_gpu(nvidia, agent, gpu=0):
@@ -204,6 +213,72 @@ def test_a_kill_at_any_step_loses_no_setting_and_repeats_no_reset(host, nvidia, 
     assert (nvidia.resets(), nvidia.settings(0), history(agent, "test")) == ([[0]], SETTINGS, [(0, "pass")])
 
 
+def test_a_reset_that_outlives_the_agent_is_waited_for(nvidia, serve):
+    agent = serve(tests=BRIEF).ready(2)
+    nvidia.set(0, reset="hang")
+    client = start_repair(agent)
+    until(nvidia.resets)
+    agent.kill()
+    agent.start()
+    try:
+        until(lambda: "waiting for an earlier reset" in agent.log or history(agent, "repair"))
+        assert steps(agent) == {"GPU 0": "reset"}
+    finally:
+        nvidia.set(0, reset=None)
+    assert "back in service" in client.communicate(timeout=60)[0]
+    assert (nvidia.resets(), nvidia.settings(0)) == ([[0]], SETTINGS)
+
+
+def test_peers_are_restored_and_tested_after_a_reboot_during_their_reset(host, serve):
+    nvidia = old_pair(host)
+    agent = serve(tests=BRIEF).ready(2)
+    nvidia.set(0, reset="hang")
+    client = start_repair(agent)
+    until(nvidia.resets)
+    agent.kill()
+    host.reboot()
+    nvidia.set(0, reset=None)
+    until(nvidia.setting(1, "was_reset").exists)
+    agent.start()
+    assert "back in service" in client.communicate(timeout=60)[0]
+    assert (nvidia.settings(1), history(agent, "test")) == (SETTINGS, [(0, "pass"), (1, "pass")])
+
+
+def test_a_gpu_that_its_reset_leaves_dead_gets_a_reboot_and_then_needs_replacing(host, nvidia, serve):
+    reboot = {"reboot": "on", "reboot_program": ["/bin/true"]}
+    agent = serve(tests=BRIEF, health={"hang_timeout": "1s"}, actions=BY_ITSELF | reboot).ready(2)
+    nvidia.set(0, reset="hang")
+    break_gpu(nvidia, agent)
+    until(nvidia.resets)
+    nvidia.set(0, reset=None, fail=GPU_IS_LOST)
+    until(lambda: steps(agent).get("GPU 0") == "boot" or history(agent, "repair"))
+    assert history(agent, "repair") == []
+    agent.kill()
+    host.reboot()
+    agent.start()
+    settles(lambda: history(agent, "repair"), [(0, "fail")], 60)
+    assert fault(agent, "not_repaired")["action"] == "replace"
+
+
+@pytest.mark.release_build  # A sanitizer wants to be loaded first.
+def test_a_reset_that_cannot_be_stored_is_not_begun(host, nvidia, serve):
+    disk = Stall(host, "pwrite64", error="ENOSPC")
+    agent = serve(tests=BRIEF).ready(2)
+    disk.begin()
+    assert "the state cannot be stored" in run_repair(agent, 0, expect=1)["reset"][1]
+    assert (nvidia.resets(), nvidia.settings(0), fault(agent, "not_repaired")["action"]) == ([], SETTINGS, "inspect")
+
+
+def test_stopping_the_agent_starts_no_step_that_waits_for_the_disk(nvidia, serve, scratch):
+    program = ["/bin/sh", "-c", f"echo >>{scratch}/calls"]
+    agent = serve(actions={"command": "on", "hold": "0s", "program": program}).ready(2)
+    os.mkfifo(agent.state_dir / "state.db.copy.tmp")
+    break_gpu(nvidia, agent)
+    until(lambda: any(each["running"] for each in agent.status()["operations"]))
+    agent.stop()
+    assert "GPUCommand" not in agent.log and "running /bin/sh" not in agent.log and not (scratch / "calls").exists()
+
+
 def test_a_repair_that_waits_can_be_stopped_and_leaves_nothing(nvidia, serve):
     nvidia.set(0, compute_processes="4242 1")
     agent = serve().ready(2)
@@ -256,6 +331,7 @@ def test_an_amd_reset_waits_for_a_process_that_comes_late_or_only_has_the_gpu_op
     write(amd.recovery_file(1), 0)
     (listing := host.root / "sys/class/kfd/kfd/proc").mkdir(parents=True, exist_ok=True)
     agent = serve(tests={"after_repair": "off"}, actions={"before_reset": gated(scratch, "before")}).ready(2)
+    agent.run("test", expect=None)  # The processes of our own test have gone, and hide no other.
     client = start_repair(agent, 1)
     until((scratch / "calls").exists)
     amd.add_process(0, 4242, "python", 1 << 30)
@@ -291,9 +367,9 @@ def test_repairs_and_tests_keep_out_of_a_resets_way(host, serve, scratch):
 
 
 def test_a_peer_is_tested_even_if_the_repair_fails(host, serve):
-    nvidia = Nvidia(host, ["v100"] * 2).wire(lambda gpu, _: gpu ^ 1).allow_resets()
-    nvidia.set(0, capability="7 0", reset="useless")
-    nvidia.set(1, capability="7 0", bad_bit=0)
+    nvidia = old_pair(host)
+    nvidia.set(0, reset="useless")
+    nvidia.set(1, bad_bit=0)
     agent = serve(tests=BRIEF, health=IMPATIENT).ready(2)
     break_gpu(nvidia, agent)
     run_repair(agent, 0, expect=1)
@@ -318,16 +394,20 @@ def test_after_the_advised_reboot_the_card_is_tested_and_only_its_own_failure_co
     assert fault(agent, "not_repaired")["action"] == action if action else agent.rules(0) == []
 
 
-def test_settings_that_could_not_be_restored_are_restored_by_the_next_repair(nvidia, serve):
+@pytest.mark.parametrize("cleared", [False, True])
+def test_settings_that_could_not_be_restored_are_kept_for_the_next_repair_until_clear(nvidia, serve, cleared):
     agent = serve(tests={"after_repair": "off"}, health=IMPATIENT).ready(2)
     nvidia.set(0, hang="nvmlDeviceSetPowerManagementLimit")
     assert run_repair(agent, 0, expect=1)["restore-settings"][0] == "fail"
     nvidia.set(0, hang=None)
+    write(nvidia.setting(0, "power_limit"), 300_000)
+    if cleared:
+        agent.run("clear", "--gpu", 0)
     run_repair(agent, 0)
-    assert nvidia.settings(0) == SETTINGS
+    assert nvidia.settings(0) == ([1, 3, 300_000] if cleared else SETTINGS)
 
 
-def test_a_gpu_that_does_not_tell_its_settings_gets_its_neighbours_persistence_mode(nvidia, serve, scratch):
+def test_a_gpu_that_does_not_tell_its_settings_gets_those_of_an_idle_twin(nvidia, serve, scratch):
     agent = serve(tests={"after_repair": "off"}, health=IMPATIENT, actions={"before_reset": gated(scratch, "before")})
     nvidia.set(0, hang="nvmlDeviceGetPersistenceMode")
     client = start_repair(agent.ready(2))
@@ -335,7 +415,7 @@ def test_a_gpu_that_does_not_tell_its_settings_gets_its_neighbours_persistence_m
     nvidia.set(0, hang=None)
     write(scratch / "before.go", "")
     assert "back in service" in client.communicate(timeout=60)[0]
-    assert nvidia.settings(0)[0] == 1
+    assert nvidia.settings(0) == SETTINGS
 
 
 def test_debians_nvidia_smi_is_found_and_a_missing_one_is_no_reason_to_reboot(host, nvidia, serve, scratch):

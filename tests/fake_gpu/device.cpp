@@ -24,6 +24,7 @@ struct Device {
   std::string owner;  // the start of its keys
   std::set<int> peers;
   double seconds = 0;
+  int loaded_launches = 0;
   Status error = kOk;
 };
 
@@ -128,7 +129,9 @@ Status load_module(const std::string& ptx, const Module** module) {
 }
 
 Status free_memory(std::size_t* available, std::size_t* total) {
-  return guarded([&] { *available = *total = kFreeBytes; });
+  return guarded([&] {
+    *available = *total = std::stoull(value_of(current, "free_bytes").value_or(std::to_string(kFreeBytes)));
+  });
 }
 
 Status allocate(Bits* address, std::size_t bytes) {
@@ -182,6 +185,7 @@ Status launch(const Kernel& kernel, unsigned blocks, unsigned threads, void** ar
   return guarded([&] {
     if (behaviour() == "idle") return;
     std::size_t moved = 0;
+    std::size_t stored = 0;  // of the products, only a burn-in's store much
     const Hardware hardware{.load =
                                 [&](void* to, Bits from, std::size_t bytes) {
                                   read(to, from, bytes);
@@ -191,6 +195,7 @@ Status launch(const Kernel& kernel, unsigned blocks, unsigned threads, void** ar
                                 [&](Bits to, const void* from, std::size_t bytes) {
                                   write(to, from, bytes);
                                   moved += bytes;
+                                  stored += bytes;
                                 },
                             .sms = sms(current),
                             .errs =
@@ -200,7 +205,11 @@ Status launch(const Kernel& kernel, unsigned blocks, unsigned threads, void** ar
                                   return bad == "all" || bad == std::to_string(sm);
                                 }};
     // It multiplies so slowly that a test is content with short launches.
-    spend(run_kernel(kernel, blocks, threads, arguments, hardware), "multiplication_rate", 1e7);
+    const double products = run_kernel(kernel, blocks, threads, arguments, hardware);
+    const auto until_hot = value_of(current, "launches_until_hot");
+    const bool is_hot = until_hot && products > 0 && stored > kLargeAllocation / 2 &&
+                        ++device().loaded_launches > std::stoi(*until_hot);
+    spend(is_hot ? 10 * products : products, "multiplication_rate", 1e7);
     spend(static_cast<double>(moved), "memory_rate", 2.9e12);
   });
 }

@@ -14,7 +14,10 @@
 //   bad_tensor_sm SM     the same for its tensor cores
 //   bad_peer_copies 1    it damages what it receives from a peer, or sends to one
 //   host_link_rate, memory_rate, peer_rate, multiplication_rate     for a second
-//   runtime HOW          hang, crash, ecc, idle (kernels do nothing) or refuse (large allocations)
+//   launches_until_hot N after so many launches of a burn-in, it multiplies at a tenth of its rate
+//   free_bytes BYTES     what it says is free
+//   runtime HOW          hang, crash, ecc, idle (kernels do nothing), refuse (large allocations) or
+//                        unknown-architecture (HIP loads no kernels)
 namespace fake_gpu {
 
 // The two runtimes have the same numbers.

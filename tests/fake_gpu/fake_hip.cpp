@@ -68,7 +68,8 @@ hipError_t hipDeviceSynchronize() { return result(fake_gpu::synchronize()); }
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   constexpr Elf64_Word kGfx942 = 0x4c;
   const auto& header = *static_cast<const Elf64_Ehdr*>(image);
-  if (header.e_machine != EM_AMDGPU || header.e_type != ET_DYN || (header.e_flags & 0xffU) != kGfx942)
+  if (header.e_machine != EM_AMDGPU || header.e_type != ET_DYN || (header.e_flags & 0xffU) != kGfx942 ||
+      fake_gpu::value_of(fake_gpu::selected(), "runtime") == "unknown-architecture")
     return hipErrorNoBinaryForGpu;
   static std::list<ihipModule_t> modules;
   *module = &modules.emplace_back(ihipModule_t{{static_cast<const char*>(image), header.e_shoff}});
