@@ -50,7 +50,7 @@ def footprint(pids, port):
     return {"memory (PSS)": f"{pss_mebibytes(pids):.1f} MiB", "CPU, share of a core": f"{100 * share:.3f} %"}
 
 
-def time_to(condition, cause):
+def time_to(condition, cause, pause=0.001):
     start = time.monotonic()
     cause()
     while True:
@@ -60,7 +60,7 @@ def time_to(condition, cause):
         except (ConnectionError, FileNotFoundError):
             pass
         assert time.monotonic() - start < 30, "it never happened"
-        time.sleep(0.001)
+        time.sleep(pause)
 
 
 def spread(milliseconds):
@@ -102,7 +102,7 @@ def measure_gputend(scratch, make_machine, resource):
     machine = make_machine(host)
     agent = Agent(scratch / "agent", host, cluster.options, interval="1s", health=NO_RELAPSES).start()
     settles(lambda: cluster.counts(resource), (8, 8))
-    time.sleep(3)  # The reader of the absent vendor ends.
+    time.sleep(16)  # The reader of the absent vendor ends, and a new kubelet is asked less often.
     figures = footprint([agent.process.pid, *(pid for pids in agent.readers().values() for pid in pids)], agent.port)
 
     events = itertools.count(1)
@@ -183,7 +183,7 @@ def measure_kernel_log(scratch):
         host.printk(*ordinary * (lines // 4))
         nvidia.log_xid(7, 119)
         agent = Agent(host.root.with_name("agent"), host, interval="1s")
-        took = time_to(lambda agent=agent: agent.gpu(7)["faults"], lambda agent=agent: agent.start().ready())
+        took = time_to(lambda agent=agent: agent.gpu(7)["faults"], lambda agent=agent: agent.start().ready(), 0.02)
         peak = int(Path(f"/proc/{agent.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
         agent.stop()
         grep = time_to(

@@ -305,6 +305,7 @@ def test_an_amd_gpu_in_a_slot_of_an_older_generation_is_not_slow(host, serve):
     amd = Amd(host, 1)
     amd.install_hip(gpu0={"host_link_rate": 13e9})
     amd.set(0, "current_link_speed", "8.0 GT/s PCIe")
+    host.put_behind(amd.addresses[0], {"max_link_width": 16})
     agent = serve(tests=BRIEF).ready(1)
     assert run_test(agent)[0]["copy-to-host"] == ("pass", "13.0 GB/s")
 
