@@ -12,7 +12,7 @@ import pytest
 
 from harness import BUILD, GPUTEND, need, settles, until, write
 from harness.agent import all_healthy_but
-from harness.amd import Amd
+from harness.amd import Amd, gpu_metrics_1_7
 from harness.host import gputend
 from harness.maintenance import BRIEF, history, not_passed, run_test, steps
 from harness.nvidia import Nvidia
@@ -305,6 +305,7 @@ def test_an_amd_gpu_in_a_slot_of_an_older_generation_is_not_slow(host, serve):
     amd = Amd(host, 1)
     amd.install_hip(gpu0={"host_link_rate": 13e9})
     amd.set(0, "current_link_speed", "8.0 GT/s PCIe")
+    amd.set(0, "gpu_metrics", gpu_metrics_1_7(40, gigatransfers=8))
     host.put_behind(amd.addresses[0], {"max_link_width": 16})
     agent = serve(tests=BRIEF).ready(1)
     assert run_test(agent)[0]["copy-to-host"] == ("pass", "13.0 GB/s")

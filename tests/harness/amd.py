@@ -13,13 +13,13 @@ SERIAL = 0xE3AA140F9A5F9E31
 BLOCKS = ("umc", "gfx", "sdma", "mmhub", "xgmi_wafl")
 
 
-def gpu_metrics_1_7(hotspot, links=(0, 1, 1, 1, 1, 1, 1, 1), residency=()):
+def gpu_metrics_1_7(hotspot, links=(0, 1, 1, 1, 1, 1, 1, 1), residency=(), gigatransfers=32):
     """`residency` has the firmware's ticks, and those with PROCHOT, power and socket, regulator and HBM heat."""
     table = bytearray(b"\xff" * 2208)
     struct.pack_into(f"<{len(residency)}I", table, 40, *residency)
     struct.pack_into("<HBB6H", table, 0, 2208, 1, 7, hotspot, 38, 30, 255, 71, 22)
     struct.pack_into("<Q", table, 24, 1000 << 16)
-    struct.pack_into("<2H", table, 68, 16, 320)
+    struct.pack_into("<2H", table, 68, 16, 10 * gigatransfers)
     struct.pack_into("<Q", table, 112, 3)
     struct.pack_into("<16Q", table, 136, *[100] * 8, *[200] * 8)
     struct.pack_into("<8H", table, 264, *links)
