@@ -9,7 +9,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-option(CMAKE_UNITY_BUILD "Compile the sources of a directory together" ON)
+option(CMAKE_UNITY_BUILD "Compile the sources of a folder together" ON)
 option(GPUTEND_TESTS "Build the tests" ON)
 option(GPUTEND_STATIC "Link in every library but glibc, from Debian 12's archives" OFF)
 set(GPUTEND_OLD_GLIBC "" CACHE PATH "With GPUTEND_STATIC, a conda-forge environment with the glibc 2.28 to link against")

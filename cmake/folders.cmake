@@ -21,14 +21,17 @@ function(gputend_folder name)
   endif()
 endfunction()
 
-# Headers take most of the compiler's time, so the sources of each directory are compiled as one. Names in their
+# Headers take most of the compiler's time, so the sources of each folder are compiled as one. Names in their
 # anonymous namespaces must therefore differ. -DCMAKE_UNITY_BUILD=OFF compiles each file by itself.
 function(gputend_unity target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   target_compile_options(${target} PRIVATE -Wno-subobject-linkage) # It takes each included source for a header.
   foreach(source IN LISTS ARGN)
-    cmake_path(GET source PARENT_PATH directory)
-    cmake_path(GET directory FILENAME group)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src OUTPUT_VARIABLE name)
+    string(REGEX REPLACE "/.*" "" group ${name})
+    if(name MATCHES "^sources/captured/") # It is large enough by itself.
+      set(group captured)
+    endif()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()

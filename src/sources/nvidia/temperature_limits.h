@@ -15,10 +15,10 @@ struct MarginLimits {
 
   // Sets the two limits as core temperatures, from the temperature and the margin of one moment.
   void apply(Readings& readings) const {
-    const auto zero =
-        usable() ? sum(readings[Reading::kTemperature], readings[Reading::kTemperatureMargin]) : std::nullopt;
+    const auto core = readings[Reading::kTemperature];
+    const auto margin = readings[Reading::kTemperatureMargin];
     const auto at = [&](std::optional<double> limit) {
-      return zero && limit ? std::optional(*zero - *limit) : std::nullopt;
+      return usable() && core && margin && limit ? std::optional(*core + *margin - *limit) : std::nullopt;
     };
     readings.set(Reading::kSlowdownTemperature, at(slowdown));
     readings.set(Reading::kShutdownTemperature, at(shutdown));
