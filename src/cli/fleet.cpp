@@ -38,18 +38,17 @@ Path kubeconfig_of(const FleetOptions& options) {
   return present(usual) ? usual : Path();
 }
 
-Result<std::vector<Target>> targets_in_cluster(const FleetOptions& options) {
-  const auto credentials = kubernetes::read_credentials(kubeconfig_of(options));
-  GPUTEND_TRY(credentials);
-  const auto pods = kubernetes::find_agent_pods(kubeconfig_of(options), options.pod_namespace);
+Result<std::vector<Target>> targets_in_cluster(const FleetOptions& options,
+                                               const kubernetes::Credentials& cluster) {
+  const auto pods = kubernetes::find_agent_pods(cluster, options.pod_namespace);
   GPUTEND_TRY(pods);
   if (pods->empty()) return fail("the cluster has no pod of gputend's agent");
-  const HostPort api_server{credentials->server.host, credentials->server.port};
+  const HostPort api_server{cluster.server.host, cluster.server.port};
   std::vector<Target> targets;
   for (const auto& pod : *pods) {
     auto& target = targets.emplace_back(Target{.address = printable(pod.name), .node = printable(pod.node)});
     if (pod.ip.empty()) continue;
-    target.url = uses_proxy(options) ? Url{true, api_server, credentials->path_prefix + pod.proxy_path}
+    target.url = uses_proxy(options) ? Url{true, api_server, cluster.path_prefix + pod.proxy_path}
                                      : Url{wants_tls(options), {pod.ip, "9400"}, ""};
   }
   return targets;
@@ -88,7 +87,8 @@ Result<std::string> login_of(const FleetOptions& options) {
   return http::basic_login(options.user, password);
 }
 
-Result<fleet::Poller::Settings> settings_of(const FleetOptions& options, const std::vector<Target>& targets) {
+Result<fleet::Poller::Settings> settings_of(const FleetOptions& options, const std::vector<Target>& targets,
+                                            const kubernetes::Credentials& cluster) {
   const auto timeout = parse_duration(options.timeout);
   if (!timeout || *timeout <= Duration() || *timeout > std::chrono::hours(1))
     return fail("--timeout: \"{}\" is not a time such as 5s, up to 1h", options.timeout);
@@ -105,10 +105,8 @@ Result<fleet::Poller::Settings> settings_of(const FleetOptions& options, const s
     *pem = *text;
   }
   if (uses_proxy(options)) {
-    const auto credentials = kubernetes::read_credentials(kubeconfig_of(options));
-    GPUTEND_TRY(credentials);
-    tls = credentials->server;
-    if (!credentials->token.empty()) settings.authorization = "Bearer " + credentials->token;
+    tls = cluster.server;
+    if (!cluster.token.empty()) settings.authorization = "Bearer " + cluster.token;
   }
   if (options.kubernetes ||
       std::ranges::any_of(targets, [](const Target& target) { return target.url->tls; })) {
@@ -117,6 +115,20 @@ Result<fleet::Poller::Settings> settings_of(const FleetOptions& options, const s
     settings.tls = std::move(*client);
   }
   return settings;
+}
+
+// Finds the nodes, and sets the poller up to ask them.
+Result<std::vector<Target>> prepare(const FleetOptions& options, fleet::Poller& poller) {
+  const auto cluster = options.kubernetes
+                           ? kubernetes::read_credentials(kubeconfig_of(options), /*run_plugin=*/true)
+                           : kubernetes::Credentials{};
+  GPUTEND_TRY(cluster);
+  auto targets = options.kubernetes ? targets_in_cluster(options, *cluster) : listed_targets(options);
+  GPUTEND_TRY(targets);
+  auto settings = settings_of(options, *targets, *cluster);
+  GPUTEND_TRY(settings);
+  poller.configure(std::move(*settings));
+  return targets;
 }
 
 Json fleet_json(const std::vector<NodeSummary>& nodes) {
@@ -161,11 +173,9 @@ std::string fleet_text(const std::vector<NodeSummary>& nodes, const Screen& scre
 }  // namespace
 
 Result<int> show_fleet(const FleetOptions& options, bool watch, bool json) {
-  auto targets = options.kubernetes ? targets_in_cluster(options) : listed_targets(options);
+  fleet::Poller poller;
+  auto targets = prepare(options, poller);
   GPUTEND_TRY(targets);
-  auto settings = settings_of(options, *targets);
-  GPUTEND_TRY(settings);
-  fleet::Poller poller(std::move(*settings));
   if (!watch) {
     const auto nodes = poller.poll(*targets);
     GPUTEND_TRY(print(json ? dump(fleet_json(nodes), 2) + "\n" : fleet_text(nodes, Screen::detect())));
@@ -179,11 +189,8 @@ Result<int> show_fleet(const FleetOptions& options, bool watch, bool json) {
     shorten(text, std::max<std::size_t>(screen.height, 6) - 1, screen.width);
     GPUTEND_TRY(json ? print(dump(fleet_json(nodes)) + "\n") : draw(text, screen));
     std::this_thread::sleep_until(next);
-    // Pods come and go. While the API server does not answer, the last ones are asked.
-    if (auto pods = options.kubernetes ? targets_in_cluster(options) : targets) targets = std::move(pods);
-    // A cluster's token expires.
-    if (!uses_proxy(options)) continue;
-    if (auto renewed = settings_of(options, *targets)) poller.configure(std::move(*renewed));
+    // Pods come and go, and tokens expire. While the API server does not answer, the last pods are asked.
+    if (auto pods = options.kubernetes ? prepare(options, poller) : targets) targets = std::move(pods);
   }
 }
 

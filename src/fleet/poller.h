@@ -30,10 +30,9 @@ class Poller {
     std::optional<http::TlsClient> tls;  // needed if a target uses TLS
     std::string authorization;           // the header's value, if any
     std::string path;
-    Duration timeout;
+    Duration timeout{};
   };
-  explicit Poller(Settings settings) : settings_(std::move(settings)) {}
-
+  // Call it before the first poll.
   void configure(Settings settings) { settings_ = std::move(settings); }
 
   // The worst first. It returns soon after the timeout, whatever the agents and the name servers do.

@@ -5,7 +5,8 @@
 
 namespace gputend::kubernetes {
 
-Result<std::vector<AgentPod>> find_agent_pods(const Path& kubeconfig, const std::string& pod_namespace) {
+Result<std::vector<AgentPod>> find_agent_pods(const Credentials& credentials,
+                                              const std::string& pod_namespace) {
   if (!has_only_name_letters(pod_namespace))
     return fail("\"{}\" cannot be the name of a namespace", pod_namespace);
   const auto collection = fmt::format(
@@ -13,7 +14,7 @@ Result<std::vector<AgentPod>> find_agent_pods(const Path& kubeconfig, const std:
       "component%3Dagent&limit=100",
       pod_namespace.empty() ? "" : "/namespaces/" + pod_namespace);
   return guarded<std::vector<AgentPod>>([&]() -> Result<std::vector<AgentPod>> {
-    ApiClient api(kubeconfig);
+    ApiClient api(credentials);
     std::vector<AgentPod> pods;
     std::string next_page;
     do {

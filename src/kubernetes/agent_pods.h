@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "kubernetes/credentials.h"
 
 namespace gputend::kubernetes {
 
@@ -15,6 +15,7 @@ struct AgentPod {
 };
 
 // The pods of the Helm chart's agents, in one namespace or, without one, in all.
-Result<std::vector<AgentPod>> find_agent_pods(const Path& kubeconfig, const std::string& pod_namespace);
+Result<std::vector<AgentPod>> find_agent_pods(const Credentials& credentials,
+                                              const std::string& pod_namespace);
 
 }  // namespace gputend::kubernetes

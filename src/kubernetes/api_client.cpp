@@ -1,7 +1,6 @@
 #include "kubernetes/api_client.h"
 
 #include "base/text.h"
-#include "kubernetes/credentials.h"
 
 namespace gputend::kubernetes {
 
@@ -42,7 +41,7 @@ Result<Json> ApiClient::request(const std::string& method, const std::string& pa
 Result<Json> ApiClient::send(http::Call call) {
   ++failures_;
   server_delay_ = {};
-  const auto credentials = read_credentials(kubeconfig_);
+  const auto credentials = credentials_ ? *credentials_ : read_credentials(kubeconfig_);
   if (!credentials) return fail("{}", credentials.error().message);
   const auto path = std::exchange(call.target, credentials->path_prefix + call.target);
   call.stop = stop_;

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/time.h"
 #include "http/client.h"
+#include "kubernetes/credentials.h"
 
 namespace gputend::kubernetes {
 
@@ -19,6 +20,8 @@ inline constexpr int kConflict = 409;
 class ApiClient {
  public:
   explicit ApiClient(Path kubeconfig) : kubeconfig_(std::move(kubeconfig)) {}
+  // For a client that does not outlive its credentials.
+  explicit ApiClient(Credentials credentials) : credentials_(std::move(credentials)) {}
 
   // Requests end early once this is triggered.
   void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
@@ -58,6 +61,7 @@ class ApiClient {
   Result<Json> send(http::Call call);
 
   Path kubeconfig_;
+  std::optional<Credentials> credentials_;
   std::stop_token stop_;
   int failures_ = 0;
   Duration server_delay_{};

@@ -66,20 +66,21 @@ ExecPlugin plugin_of(const YAML::Node& exec, const Path& base) {
   ExecPlugin plugin{.api_version = text(exec, "apiVersion"),
                     .command = {contains(program, "/") ? (base / program).string() : program}};
   for (const auto& argument : exec["args"]) plugin.command.push_back(argument.as<std::string>());
-  for (const auto& variable : exec["env"])
-    plugin.variables.push_back(text(variable, "name") + "=" + text(variable, "value"));
+  for (const auto& variable : exec["env"]) plugin.variables[text(variable, "name")] = text(variable, "value");
   return plugin;
 }
 
-Result<Credentials> of_kubeconfig(const YAML::Node& file, const Path& base) {
+Result<Credentials> of_kubeconfig(const YAML::Node& file, const Path& base, bool run_plugin) {
   const auto context = entry(file, "context", text(file, "current-context"));
   GPUTEND_TRY(context);
   const auto cluster = entry(file, "cluster", text(*context, "cluster"));
   GPUTEND_TRY(cluster);
   const auto user = entry(file, "user", text(*context, "user"));
   GPUTEND_TRY(user);
-  if ((*user)["auth-provider"])
-    return fail("\"auth-provider\" credentials are not supported; use exec, a token or a client certificate");
+  for (const std::string method : {"exec", "auth-provider"}) {
+    if ((*user)[method] && (method != "exec" || !run_plugin))
+      return fail("\"{}\" credentials are not supported; use a token or a client certificate", method);
+  }
 
   auto credentials = parse_server(text(*cluster, "server"));
   GPUTEND_TRY(credentials);
@@ -102,12 +103,12 @@ Result<Credentials> of_kubeconfig(const YAML::Node& file, const Path& base) {
 
 }  // namespace
 
-Result<Credentials> read_credentials(const Path& kubeconfig) {
+Result<Credentials> read_credentials(const Path& kubeconfig, bool run_plugin) {
   if (kubeconfig.empty()) return of_service_account();
   const auto content = read_text_file(kubeconfig);
   GPUTEND_TRY(content);
   try {
-    auto credentials = of_kubeconfig(YAML::Load(*content), kubeconfig.parent_path());
+    auto credentials = of_kubeconfig(YAML::Load(*content), kubeconfig.parent_path(), run_plugin);
     if (!credentials) return fail("cannot use {}: {}", kubeconfig.string(), credentials.error().message);
     return credentials;
   } catch (const YAML::Exception& error) {

@@ -15,6 +15,7 @@ struct Credentials {
 
 // From the kubeconfig's current context or, without one, the pod's service account.
 // Tokens and certificates are rotated on disk, so read them anew for each request.
-Result<Credentials> read_credentials(const Path& kubeconfig);
+// The agent runs no `exec` plugin, since it must work while the site's login service is down.
+Result<Credentials> read_credentials(const Path& kubeconfig, bool run_plugin = false);
 
 }  // namespace gputend::kubernetes

@@ -1,6 +1,6 @@
 #include "kubernetes/exec_credentials.h"
 
-#include <mutex>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "base/run_child.h"
@@ -10,19 +10,33 @@ namespace gputend::kubernetes {
 namespace {
 
 constexpr auto kPatienceForPlugin = std::chrono::seconds(20);
-// A plugin keeps a cache of its own, so its answer may be about to expire.
-constexpr auto kTimeToReuseAnswer = std::chrono::seconds(10);
 
-// The answer is a secret, so no error quotes it.
-Result<Json> run_plugin(const ExecPlugin& plugin) {
+// The plugin's variables may be secrets, so they are no arguments.
+std::vector<std::string> variables_of(const ExecPlugin& plugin) {
   const Json request = {
       {"apiVersion", plugin.api_version}, {"kind", "ExecCredential"}, {"spec", {{"interactive", false}}}};
-  // env adds the variables to ours, and searches the PATH.
-  std::vector<std::string> words = {"env", "--", "KUBERNETES_EXEC_INFO=" + dump(request)};
-  for (const auto* more : {&plugin.variables, &plugin.command})
-    words.insert(words.end(), more->begin(), more->end());
+  auto by_name = plugin.variables;
+  by_name["KUBERNETES_EXEC_INFO"] = dump(request);
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    std::string_view value = *entry;
+    const std::string name(take(value, "="));
+    by_name.try_emplace(name, value);
+  }
+  std::vector<std::string> variables;
+  variables.reserve(by_name.size());
+  for (const auto& [name, value] : by_name) variables.push_back(fmt::format("{}={}", name, value));
+  return variables;
+}
+
+}  // namespace
+
+// The answer is a secret, so no error quotes it.
+Result<> add_exec_credentials(const ExecPlugin& plugin, Credentials& credentials) {
+  std::vector<std::string> words = {"env", "--"};  // It searches the PATH.
+  words.insert(words.end(), plugin.command.begin(), plugin.command.end());
   const auto child =
-      run_child({.program = "/usr/bin/env", .arguments = words}, Clock::now() + kPatienceForPlugin);
+      run_child({.program = "/usr/bin/env", .arguments = words, .variables = variables_of(plugin)},
+                Clock::now() + kPatienceForPlugin);
   GPUTEND_TRY(child);
   const auto name = printable(plugin.command.front());
   if (!child->ending)
@@ -32,30 +46,10 @@ Result<Json> run_plugin(const ExecPlugin& plugin) {
     return fail("{} {}: {}", name, child->ending->description, printable(trim(child->errors.substr(0, 300))));
   auto status = parse_json_object(child->output.value_or("")).value_or(Json::object())["status"];
   if (!status.is_object()) return fail("{} printed no ExecCredential", name);
-  return status;
-}
-
-}  // namespace
-
-Result<> add_exec_credentials(const ExecPlugin& plugin, Credentials& credentials) {
-  static struct {
-    std::mutex mutex;
-    ExecPlugin plugin;
-    Json status;
-    Instant until;
-  } last;
-  const std::scoped_lock lock(last.mutex);
-  if (last.plugin != plugin || Clock::now() >= last.until) {
-    auto status = run_plugin(plugin);
-    GPUTEND_TRY(status);
-    last.plugin = plugin;
-    last.status = std::move(*status);
-    last.until = Clock::now() + kTimeToReuseAnswer;
-  }
   for (const auto& [key, value] : {std::pair("token", &credentials.token),
                                    {"clientCertificateData", &credentials.server.certificate},
                                    {"clientKeyData", &credentials.server.key}}) {
-    if (last.status[key].is_string()) *value = last.status[key].get<std::string>();
+    if (status[key].is_string()) *value = status[key].get<std::string>();
   }
   return {};
 }
