@@ -162,10 +162,10 @@ def measure_bare_plugin():
 
 
 def measure_size(scratch):
-    bundle = pack("tar", scratch)
+    sizes = [pack(kind, scratch).stat().st_size for kind in ("deb", "rpm", "tar")]
     exporter = gzip.compress(Path(shutil.which("prometheus-node-exporter")).read_bytes())
-    print("\n| Compressed | The tarball | node_exporter |\n|---|---|---|")
-    print(f"| Size | {bundle.stat().st_size / 1e6:.1f} MB | {len(exporter) / 1e6:.1f} MB |")
+    print("\n| Compressed | .deb | .rpm | Tarball | node_exporter |\n|---|---|---|---|---|")
+    print(f"| Size | {' | '.join(f'{size / 1e6:.1f} MB' for size in [*sizes, len(exporter)])} |")
 
 
 def measure_kernel_log(scratch):
