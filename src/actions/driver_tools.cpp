@@ -114,7 +114,7 @@ Result<Fd> DriverTools::lock_resets(Duration timeout, const std::stop_token& sto
   if (lock || lock.error().code != EWOULDBLOCK) return lock;
   log::info("waiting for an earlier reset to end");
   lock = lock_file(reset_lock, Clock::now() + timeout, stop);
-  if (!lock) return fail("an earlier reset did not end within {}", format_duration(timeout));
+  if (!lock) lock.error().message = "an earlier reset did not end within " + format_duration(timeout);
   return lock;
 }
 

@@ -20,7 +20,7 @@ struct DriverTools {
   // Fails if this machine lacks what resets the GPU.
   Result<> check_tool(const GpuState& gpu) const;
   // Waits until no earlier reset is running. Its process may have outlived an agent, or be stuck in the
-  // kernel.
+  // kernel. The error is EWOULDBLOCK if it does not end in time.
   Result<Fd> lock_resets(Duration timeout, const std::stop_token& stop) const;
   // Resets GPUs that go down together, in a process that inherits the lock. A refusal names what is in the
   // way.

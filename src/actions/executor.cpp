@@ -118,7 +118,7 @@ Result<> Executor::run_command(std::int64_t id, const std::stop_token& stop) {
 
   const auto begun = agent_.begin_step(id, Step::kCommand);
   GPUTEND_TRY(begun);
-  if (!*begun) return {};
+  if (*begun == StepStart::kNotDue) return {};
   reporter_.tell(*operation, *snapshot, "GPUCommandStarted", "running " + program);
   if (cluster_)
     static_cast<void>(cluster_->post_notices());  // Now, since the command may shut the node down.

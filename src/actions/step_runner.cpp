@@ -1,5 +1,7 @@
 #include "actions/step_runner.h"
 
+#include <cerrno>
+
 #include "actions/command_input.h"
 #include "actions/site_command.h"
 #include "actions/test_step.h"
@@ -26,6 +28,7 @@ struct RepairStep {
   const Operation& operation;
   const Snapshot& snapshot;
   std::stop_token stop;
+  StepStart start;
 
   // The repaired GPU comes first.
   std::vector<const GpuState*> gpus() const {
@@ -91,6 +94,7 @@ struct RepairStep {
       return Failure(tool.error());
     }
     const auto lock = settings.tools.lock_resets(settings.actions.reset_timeout, stop);
+    report.not_tried = !lock && lock.error().code != EWOULDBLOCK;
     GPUTEND_TRY(lock);
     if (operation.done.contains(Step::kReset)) return "the agent stopped during this step";
     GPUTEND_TRY(settings.tools.reset(gpus(), *lock, settings.actions.reset_timeout, stop));
@@ -99,8 +103,9 @@ struct RepairStep {
 
   Result<std::string> take(Step step, StepReport& report) const {
     if (gpus().empty()) return fail("the card has gone");
-    if (must_be_stored(step) && !snapshot.stored && snapshot.origin == Origin::kHardware) {
-      report.not_tried = !operation.done.contains(step) && step == Step::kReset;
+    if (must_be_stored(step) && start != StepStart::kStored && !operation.done.contains(step) &&
+        snapshot.origin == Origin::kHardware) {
+      report.not_tried = step == Step::kReset;
       return fail("the state cannot be stored; see the problem `state` in `gputend status`");
     }
     switch (step) {
@@ -175,7 +180,7 @@ void StepRunner::take_step(std::int64_t id, Step step, const Running& running, c
   const auto begun = agent_.begin_step(id, step);
   // An agent that is stopping refuses at once, and is not to be asked without a pause.
   if (!begun) std::this_thread::sleep_for(Duration(100));
-  if (!begun.value_or(false)) return;
+  if (begun.value_or(StepStart::kNotDue) == StepStart::kNotDue) return;
   std::unique_lock lock(mutex_);
   const auto settings = settings_;
   lock.unlock();
@@ -187,7 +192,7 @@ void StepRunner::take_step(std::int64_t id, Step step, const Running& running, c
                   [&](const ComponentId& target) { return !running.stops.contains(target.key); });
     report.tests = run_tests(operation, *snapshot, settings.launcher, running.stops);
   } else {
-    const auto said = RepairStep{agent_, settings, operation, *snapshot, stop}.take(step, report);
+    const auto said = RepairStep{agent_, settings, operation, *snapshot, stop, *begun}.take(step, report);
     // A GPU that needs a reset may well refuse all else, so those two steps do not end the repair.
     const auto failure =
         step == Step::kSaveSettings || step == Step::kPersistenceOff ? Verdict::kUnknown : Verdict::kFail;

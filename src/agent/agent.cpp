@@ -194,7 +194,6 @@ void Agent::publish() {
     news = make_snapshot(*next, *outdated, now) || news;
   }
   save(*next);  // First, so that a fault that anyone has seen survives a kill.
-  next->stored = saved_.has_value();
   detach_sources();
   news = news || holders_differ(*previous, *next);
   next->revision = previous->revision + (news ? 1 : 0);

@@ -75,7 +75,7 @@ class Agent final : public AgentApi {
   Result<> pass_on_jobs(const Successors& successors) override;
   Result<> remember_compute_mode(const std::string& uuid, std::optional<int> mode) override;
   void configure_actions(const ActionSettings& settings) override;
-  Result<bool> begin_step(std::int64_t operation, Step step) override;
+  Result<StepStart> begin_step(std::int64_t operation, Step step) override;
   void finish_step(std::int64_t operation) override;
   Result<> give_up_evicting(std::int64_t operation) override;
   Result<> note_evicted(const std::string& pod) override;
@@ -100,7 +100,7 @@ class Agent final : public AgentApi {
   // Runs `action` on the agent's thread later, and then publishes.
   void post(std::function<void()> action);
   void publish_ledger();
-  bool make_durable(bool& synced);
+  bool make_durable(std::optional<StepStart>& start);
 
   void read_kernel_log(Now now);
   Snapshot judge(Now now);

@@ -55,7 +55,7 @@ class AgentApi {
   // See Operations. The step may well cut the power, so begin_step() waits up to a minute for a slow disk.
   // After an error, the step must not be taken.
   virtual void configure_actions(const ActionSettings& settings) = 0;
-  virtual Result<bool> begin_step(std::int64_t operation, Step step) = 0;
+  virtual Result<StepStart> begin_step(std::int64_t operation, Step step) = 0;
   virtual void finish_step(std::int64_t operation) = 0;
   virtual Result<> give_up_evicting(std::int64_t operation) = 0;
   virtual Result<> note_evicted(const std::string& pod) = 0;

@@ -178,35 +178,38 @@ void Agent::configure_actions(const ActionSettings& settings) {
   post([this, settings] { node_.configure(settings); });
 }
 
-Result<bool> Agent::begin_step(std::int64_t operation, Step step) {
-  auto begun = call([&]() -> Result<bool> {
+Result<StepStart> Agent::begin_step(std::int64_t operation, Step step) {
+  const auto begun = call([&]() -> Result<bool> {
     const bool due = node_.begin_step(operation, step, *snapshot_, read_clocks());
     publish();
     return due;
   });
-  if (!begun || !*begun) return begun;
-  bool synced = false;
+  GPUTEND_TRY(begun);
+  if (!*begun) return StepStart::kNotDue;
+  std::optional<StepStart> start;
   const auto patience = step == Step::kTest ? kPatienceForHarmlessStep : kPatienceBeforeStep;
   for (const auto deadline = Clock::now() + patience; Clock::now() < deadline;
        std::this_thread::sleep_for(kPauseBetweenLooks)) {
-    const auto durable = call([&]() -> Result<bool> { return make_durable(synced); });
+    const auto durable = call([&]() -> Result<bool> { return make_durable(start); });
     if (mailbox_.is_closed()) return fail("the agent is stopping");
     if (durable.value_or(false)) break;
   }
-  return true;
+  return start.value_or(StepStart::kNotStored);
 }
 
-// Takes the next part of saving and syncing, if the disk is free for it. True when nothing is left to do.
-bool Agent::make_durable(bool& synced) {
+// Takes the next part of saving and syncing, if the disk is free for it, and sets `start` once the saving has
+// ended. True when nothing is left to do.
+bool Agent::make_durable(std::optional<StepStart>& start) {
   auto& store = parts_.store;
   if (!store) return true;
-  if (!synced && store->await_idle({})) {
+  if (!start && store->await_idle({})) {
     next_save_attempt_ = {};
     publish();
-    synced = store->await_idle({});
-    if (synced) store->sync();
+    if (!store->await_idle({})) return false;
+    start = saved_ ? StepStart::kStored : StepStart::kNotStored;
+    store->sync();
   }
-  return synced && store->await_idle({});
+  return start && store->await_idle({});
 }
 
 void Agent::finish_step(std::int64_t operation) {

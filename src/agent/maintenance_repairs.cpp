@@ -18,6 +18,8 @@ constexpr Duration kTimeForProgramToReboot = 30min;
 constexpr int kHangTimeoutsAfterBoot = 20;
 constexpr std::size_t kMostRepairsKept = 100;
 
+constexpr const char* kCalledOff = "the GPU is cordoned, or actions.repair is no longer on";
+
 bool only_waits(Step step) { return step == Step::kLease || step == Step::kDrain || step == Step::kBoot; }
 
 bool may_repeat(Step step) {
@@ -133,6 +135,39 @@ std::vector<Step> steps_to_clean_up(const Operation& operation, Step failed) {
            (!has_peers || (step != Step::kAttach && step != Step::kTest));
   });
   return steps;
+}
+
+// Whether an operator has since ruled out a repair that started by itself.
+bool is_called_off(const Work& work, const ActionSettings& actions, const Maintenance::Context& context) {
+  const auto* const gpu = context.gpu(work.subject);
+  return work.trigger == Trigger::kFault &&
+         (actions.repair != Switch::kOn || (gpu != nullptr && has_rule(gpu->faults, Rule::kCordoned)));
+}
+
+// What to record instead of a reboot, if there may be none now.
+std::optional<StepResult> refuse_reboot(const Work& work, const ActionSettings& actions,
+                                        const Maintenance::Context& context) {
+  if (actions.reboot == Switch::kOff)
+    return StepResult{Step::kReboot, Verdict::kSkipped, "actions.reboot is off"};
+  if (is_called_off(work, actions, context)) return StepResult{Step::kReboot, Verdict::kSkipped, kCalledOff};
+  if (actions.reboot == Switch::kDryRun)
+    return StepResult{Step::kReboot, Verdict::kDryRun, "would ask for a reboot"};
+  return std::nullopt;
+}
+
+// Takes the repair back to where it was before it planned a reboot.
+void drop_reboot(Operation& operation) {
+  auto& work = operation.work;
+  const auto cause = std::ranges::find_if(work.results, [](const StepResult& result) {
+    return result.step != Step::kRestoreSettings &&
+           (result.outcome == Verdict::kFail ||
+            (result.step == Step::kReset && result.outcome == Verdict::kSkipped));
+  });
+  work.trouble =
+      cause != work.results.end() ? fmt::format("{}: {}", name_of(cause->step), cause->detail) : "reboot";
+  work.todo.clear();
+  work.waiting_for.clear();
+  operation.targets = {{ComponentKind::kGpu, work.subject}};
 }
 
 // A fabric or a driver that has not come up says nothing against the card.
@@ -277,6 +312,7 @@ void Maintenance::advance_repair(Operation& operation, const Context& context) {
     work.reboot_may_help = false;
   }
   while (!operation.running) {
+    if (work.has_ahead(Step::kReboot) && refuse_reboot(work, *actions_, context)) drop_reboot(operation);
     if (work.todo.empty() && !work.trouble.empty() && work.reboot_may_help) plan_reboot(operation, context);
     if (work.todo.empty()) {
       end_repair(operation, context);
@@ -303,17 +339,12 @@ std::optional<StepResult> Maintenance::await(Operation& operation, const Context
   work.waiting_for.clear();
   if (step == Step::kBoot) return await_boot(operation, context);
   if (step == Step::kAttach) return await_answer(operation, context);
-  if (work.has_ahead(Step::kReboot) && actions_->reboot != Switch::kOn)
-    return StepResult{step, Verdict::kFail, "actions.reboot is no longer on"};
   if (step != Step::kDrain && step != Step::kLease) return std::nullopt;
   if (gpu == nullptr) return StepResult{step, Verdict::kFail, "the card has gone"};
   // The wait may have been long.
-  const bool by_itself = work.trigger == Trigger::kFault;
-  if (by_itself && (!has_acted(work) || work.has_ahead(Step::kReboot)) &&
-      (actions_->repair != Switch::kOn || has_rule(gpu->faults, Rule::kCordoned)))
-    return StepResult{step, Verdict::kFail, "the GPU is cordoned, or actions.repair is no longer on"};
   if (!has_acted(work)) {
-    if (by_itself && std::ranges::none_of(gpu->faults, is_for_repair))
+    if (is_called_off(work, *actions_, context)) return StepResult{step, Verdict::kFail, kCalledOff};
+    if (work.trigger == Trigger::kFault && std::ranges::none_of(gpu->faults, is_for_repair))
       return StepResult{step, Verdict::kFail, "the fault has ended"};
     const auto plan = plan_repair(*gpu, context.snapshot, *actions_, work.trigger, context.now.wall);
     if (!plan) return StepResult{step, Verdict::kFail, plan.error().message};
@@ -329,6 +360,9 @@ std::optional<StepResult> Maintenance::await(Operation& operation, const Context
   work.waiting_for = work_in_the_way(operation, context);
   if (work.waiting_for.empty())
     return StepResult{step, Verdict::kPass, "nothing runs on " + name_targets(operation, context.snapshot)};
+  // The Lease may run out meanwhile.
+  if (work.trigger == Trigger::kFault && !work.has_ahead(Step::kLease))
+    work.todo.insert(work.todo.begin() + 1, {Step::kLease, Step::kDrain});
   if (actions_->evict == Switch::kOn && !operation.done.contains(Step::kEvict) &&
       !pods_to_evict(operation, context.snapshot).empty())
     operation.step = Step::kEvict;
@@ -390,9 +424,9 @@ void Maintenance::end_repair_step(Operation& operation, StepResult result, const
   if (step == Step::kReset && result.outcome == Verdict::kPass) note_successful_reset(operation, context);
   // The steps that follow show what an interrupted reset or reboot has done, and whether a GPU that refuses
   // its settings is alive at all.
-  const bool goes_on =
-      step == Step::kRestoreSettings || (result.outcome == Verdict::kUnknown && step != Step::kTest &&
-                                         step != Step::kBeforeHook && step != Step::kAfterHook);
+  const bool goes_on = (step == Step::kRestoreSettings && work.interruptions <= kMostInterruptions) ||
+                       (result.outcome == Verdict::kUnknown && step != Step::kTest &&
+                        step != Step::kBeforeHook && step != Step::kAfterHook);
   if (result.outcome == Verdict::kPass || result.outcome == Verdict::kSkipped || goes_on) return;
 
   work.todo = steps_to_clean_up(operation, step);
@@ -407,10 +441,8 @@ void Maintenance::end_repair_step(Operation& operation, StepResult result, const
 void Maintenance::plan_reboot(Operation& operation, const Context& context) const {
   auto& work = operation.work;
   if (work.rebooted || context.snapshot.origin != Origin::kHardware) return;
-  if (actions_->reboot != Switch::kOn) {
-    const bool off = actions_->reboot == Switch::kOff;
-    work.results.push_back({Step::kReboot, off ? Verdict::kSkipped : Verdict::kDryRun,
-                            off ? "actions.reboot is off" : "would ask for a reboot"});
+  if (auto refusal = refuse_reboot(work, *actions_, context)) {
+    work.results.push_back(std::move(*refusal));
     return;
   }
   work.trouble.clear();

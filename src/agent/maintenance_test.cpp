@@ -167,6 +167,40 @@ TEST_F(PendingReboot, IsCalledOffByItsSwitch) {
   settings.reboot = Switch::kDryRun;
   rig.node.act(settings);
   EXPECT_EQ(reboots_once_the_process_has_gone(), 0);
+  const auto& faults = rig.node.gpu(0).faults;
+  const auto left = std::ranges::find(faults, "not_repaired", &Fault::rule);
+  ASSERT_NE(left, faults.end());
+  EXPECT_EQ(left->action, Action::kReboot);
+  EXPECT_EQ(rig.node.healths(), "UH");
+}
+
+TEST_F(PendingReboot, TakesItsLeaseAgainAfterWaitingForAProcessThatCameLate) {
+  const auto process = std::exchange(rig.node.samples[1].processes, std::vector<Process>());
+  rig.node.pass(1s);
+  ASSERT_EQ(rig.begin(), Step::kLease);
+  rig.node.samples[1].processes = process;
+  rig.node.pass(1s);
+  rig.finish(Step::kLease, Verdict::kPass);
+  rig.take_all_steps();
+  EXPECT_EQ(rig.taken[Step::kReboot], 0);
+  EXPECT_EQ(reboots_once_the_process_has_gone(), 1);
+  EXPECT_EQ(rig.taken[Step::kLease], 2);
+}
+
+TEST(Maintenance, TheAfterHookRunsEvenIfRestoringKeepsKillingTheAgent) {
+  RepairedNode rig(repairing());
+  rig.node.xid(0, 48);
+  for (int turn = 0; turn < 40 && rig.repair() != nullptr; ++turn) {
+    const auto step = rig.begin();
+    if (step == Step::kRestoreSettings) {
+      rig.node.restart("AB");
+    } else if (step) {
+      rig.finish(*step, Verdict::kPass);
+    }
+    rig.node.pass(1s);
+  }
+  EXPECT_EQ(rig.taken[Step::kAfterHook], 1);
+  EXPECT_TRUE(rig.node.rules(0).contains("not_repaired"));
 }
 
 TEST(Maintenance, NothingStartsBeforeTheHoldIsOverOrForAFaultThatNeedsAPerson) {

@@ -132,6 +132,12 @@ struct WorkRequest {
   std::string by;
 };
 
+enum class StepStart : std::uint8_t {
+  kNotDue,
+  kStored,
+  kNotStored,  // it has begun, but a restart would not know that
+};
+
 // What came of a step that was taken outside the agent's thread.
 struct StepReport {
   std::int64_t operation = 0;

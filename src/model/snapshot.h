@@ -84,7 +84,6 @@ struct FaultChange {
 struct Snapshot {
   Origin origin = Origin::kHardware;
   bool enforcing = true;  // as opposed to observing
-  bool stored = false;    // a restart would remember its faults, holds and operations
   Instant taken;
   std::uint64_t revision = 0;  // grows whenever more than readings has changed
   std::vector<GpuState> gpus;  // by index

@@ -258,6 +258,7 @@ def test_a_suspended_gpu_is_not_woken(host):
     amd.hang(0)
     (gpu,) = host.status()["gpus"]
     assert (gpu["health"], gpu["temperature_celsius"], gpu["unread_because"]) == ("healthy", None, None)
+    assert gpu["processes"] == [], "a repair of another GPU would wait for this list"
 
 
 def test_a_gpu_that_leaves_the_driver_or_the_bus_is_lost(host, serve):

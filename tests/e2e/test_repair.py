@@ -213,12 +213,15 @@ def test_a_kill_at_any_step_loses_no_setting_and_repeats_no_reset(host, nvidia, 
     assert (nvidia.resets(), nvidia.settings(0), history(agent, "test")) == ([[0]], SETTINGS, [(0, "pass")])
 
 
-def test_a_reset_that_outlives_the_agent_is_waited_for(nvidia, serve):
+@pytest.mark.parametrize("full_disk", [False, pytest.param(True, marks=pytest.mark.release_build)])
+def test_a_reset_that_outlives_the_agent_is_waited_for(host, nvidia, serve, full_disk):
     agent = serve(tests=BRIEF).ready(2)
     nvidia.set(0, reset="hang")
     client = start_repair(agent)
     until(nvidia.resets)
     agent.kill()
+    if full_disk:
+        Stall(host, "pwrite64", when="c > 1", error="ENOSPC").begin()  # SQLite sizes its index by single bytes.
     agent.start()
     try:
         until(lambda: "waiting for an earlier reset" in agent.log or history(agent, "repair"))

@@ -85,7 +85,7 @@ class AmdDevice final : public Device {
   std::variant<Sample, Unread> sample(Depth depth) override {
     const bool thorough = depth != Depth::kQuick;
     if (thorough) location_ = driver_.locate(pci_);
-    if (location_.device.empty()) return Sample{};  // Only KFD knows it, and KFD has no readings.
+    if (location_.device.empty()) return processes_alone();  // Only KFD knows it, and KFD has no readings.
     if (thorough || !had_table_) device_ = Directory(location_.device);
     if (!device_)
       return Unread{.pci = pci_, .reason = "the driver does not list it", .lost = true, .unbound = true};
@@ -94,7 +94,7 @@ class AmdDevice final : public Device {
     if (may_suspend_ && device_.text("power/runtime_status") == "suspended") {
       costly_.reset();
       idle_.reset();
-      return Sample{};
+      return processes_alone();
     }
     auto processes = processes_.read(location_.nodes);
     const bool unused = may_suspend_ && processes && processes->empty();
@@ -195,6 +195,13 @@ class AmdDevice final : public Device {
     read_pcie_link(device, sample.readings);
     amd::RasFiles(location_.device).read_counters(device, sample);
     amd::read_ras_history(device, ras_events_, sample.readings);
+  }
+
+  Sample processes_alone() {
+    Sample sample;
+    sample.processes = processes_.read(location_.nodes);
+    sample.opened_by = processes_.opened_by();
+    return sample;
   }
 
   void read_pcie_link(const Directory& device, Readings& readings) const {
