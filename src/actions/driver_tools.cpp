@@ -1,7 +1,5 @@
 #include "actions/driver_tools.h"
 
-#include <unistd.h>
-
 #include <cerrno>
 
 #include "base/file_lock.h"
@@ -45,10 +43,8 @@ Result<ChildCommand> find_nvidia_smi(const std::vector<Path>& driver_roots) {
       const auto program = root / directory / "nvidia-smi";
       if (!present(program)) continue;
       ChildCommand command{.program = program, .arguments = {"nvidia-smi"}};
-      if (const auto library = nvml::find_library(root, "libnvidia-ml.so.1"); library && root != "/") {
-        command.variables = {"LD_PRELOAD=" + library->string()};
-        for (char** entry = environ; *entry != nullptr; ++entry) command.variables->emplace_back(*entry);
-      }
+      if (const auto library = nvml::find_library(root, "libnvidia-ml.so.1"); library && root != "/")
+        command.variables = environment_with({{"LD_PRELOAD", library->string()}});
       return command;
     }
   }

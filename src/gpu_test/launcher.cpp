@@ -1,7 +1,5 @@
 #include "gpu_test/launcher.h"
 
-#include <unistd.h>
-
 #include <cmath>
 
 #include "base/run_child.h"
@@ -12,19 +10,6 @@ namespace gputend::gpu_test {
 namespace {
 
 constexpr const char* kPeerCheck = "copy-peers";
-
-std::vector<std::string> environment_for(const Snapshot& snapshot, const Holds& devices) {
-  auto variables = placement::visible_devices(snapshot, devices);
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    std::string_view value = *entry;
-    const std::string name(take(value, "="));
-    variables.try_emplace(name, value);
-  }
-  std::vector<std::string> assignments;
-  assignments.reserve(variables.size());
-  for (const auto& [name, value] : variables) assignments.push_back(fmt::format("{}={}", name, value));
-  return assignments;
-}
 
 std::string why_cut_short(const ChildResult& child, const Launcher& launcher, Duration allowed,
                           const std::stop_token& stop) {
@@ -49,9 +34,10 @@ std::vector<Check> run_test_child(const Launcher& launcher, const Snapshot& snap
   for (const auto& device : devices)
     words.insert(words.end(), {"--pci", snapshot.gpu(device.target)->identity.pci.str()});
   const auto allowed = launcher.limit.value_or(duration + (3 * launcher.patience));
-  const auto child = run_child(
-      {.program = "/proc/self/exe", .arguments = words, .variables = environment_for(snapshot, devices)},
-      Clock::now() + allowed, stop);
+  const auto child = run_child({.program = "/proc/self/exe",
+                                .arguments = words,
+                                .variables = environment_with(placement::visible_devices(snapshot, devices))},
+                               Clock::now() + allowed, stop);
   if (!child) return {{.name = "start", .detail = child.error().message}};
 
   std::vector<Check> checks;

@@ -1,7 +1,5 @@
 #include "kubernetes/exec_credentials.h"
 
-#include <unistd.h>
-
 #include "base/json.h"
 #include "base/run_child.h"
 #include "base/text.h"
@@ -17,15 +15,7 @@ std::vector<std::string> variables_of(const ExecPlugin& plugin) {
       {"apiVersion", plugin.api_version}, {"kind", "ExecCredential"}, {"spec", {{"interactive", false}}}};
   auto by_name = plugin.variables;
   by_name["KUBERNETES_EXEC_INFO"] = dump(request);
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    std::string_view value = *entry;
-    const std::string name(take(value, "="));
-    by_name.try_emplace(name, value);
-  }
-  std::vector<std::string> variables;
-  variables.reserve(by_name.size());
-  for (const auto& [name, value] : by_name) variables.push_back(fmt::format("{}={}", name, value));
-  return variables;
+  return environment_with(std::move(by_name));
 }
 
 }  // namespace
