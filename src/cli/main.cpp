@@ -516,11 +516,6 @@ class CommandLine {
     reader.add_option("vendor", reader_.vendor)->required();
     reader.add_option("--interval-ms", reader_.interval_ms)->required()->check(CLI::PositiveNumber);
     reader.add_option("--skip", reader_.skip)->take_all();
-    add_plain(std::string(kReadPorts), "The agent's child process",
-              [&]() -> Result<int> { run_port_reader(node_.host_root); })
-        .group("")
-        ->add_option("host-root", node_.host_root)
-        ->required();
     add_maintenance_children();
     auto& mode = *add("compute-mode", "The agent's child process", [&] {
                     return compute_mode(node_, gpu_, mode_);
@@ -584,6 +579,8 @@ int main(int argc, char** argv) {
   ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is no other thread yet
   auto words = gputend::cli::command_named(argv[0]);
   words.insert(words.end(), argv + 1, argv + argc);
+  // This process stays, and even a grammar that is freed leaves some of its pages behind.
+  if (words.size() == 2 && words.front() == gputend::kReadPorts) gputend::run_port_reader(words.back());
   gputend::cli::guard_hook(words);
   const auto status = gputend::cli::CommandLine(argc).run(words);
   if (status) return *status;
