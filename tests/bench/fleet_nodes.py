@@ -38,6 +38,7 @@ class Template:
         for number, pod in enumerate(PODS):
             kubelet.hold("research", pod, "main", f"{vendor}.com/gpu", ids[2 * number : 2 * number + 2])
         settings = {"interval": "500ms", "kubernetes": {"pod_resources_socket": str(kubelet.path)}}
+        settings["health"] = {"rules": {"chronic": {"threshold": 0}}}  # So that the table of such cards has rows.
         self.agent = Agent(directory / "agent", host, ["--metrics-only"], **settings).start()
         stack.callback(self.agent.stop)
         until(lambda: len(self.agent.series("gputend_gpu_workload_busy_seconds_total")) == 8)
