@@ -15,9 +15,9 @@ target_compile_options(unit_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
 target_compile_definitions(unit_tests PRIVATE GPUTEND_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 add_library(sanitizer_options OBJECT sanitizer_options.cpp)
+target_link_options(sanitizer_options INTERFACE LINKER:--export-dynamic-symbol=__*san_default_options)
 if(GPUTEND_SANITIZE)
   target_link_libraries(gputend PRIVATE sanitizer_options)
-  target_link_options(gputend PRIVATE LINKER:--export-dynamic-symbol=__*san_default_options)
 endif()
 
 add_executable(placement_bench EXCLUDE_FROM_ALL bench/placement.cpp)
@@ -48,6 +48,7 @@ if(GPUTEND_NVML_INCLUDE)
   endif()
 
   add_executable(fake_nvidia_smi fake_nvml/fake_nvidia_smi.cpp fake_nvml/state.cpp)
+  target_link_libraries(fake_nvidia_smi PRIVATE sanitizer_options)
 
   add_library(fake_nvml_replay MODULE fake_nvml/replay.cpp fake_nvml/state.cpp)
   target_link_libraries(fake_nvml_replay PRIVATE gputend_base)
