@@ -85,6 +85,27 @@ bool add_fault(JobRecord& job, JobFault fault) {
   return true;
 }
 
+JobFault as_job_fault(const Fault& fault, int gpu) {
+  return {fault.since, gpu, fault.rule, fault.subject, fault.severity, fault.detail, fault.injected};
+}
+
+bool is_new_to(const JobRecord& job, const Fault& fault, const std::vector<Fault>& earlier) {
+  return fault.since >= job.start &&
+         std::ranges::none_of(earlier, std::bind_front(&Fault::same_episode, &fault));
+}
+
+// On a busy node the next job starts at once. One that has just failed still gets what withdraws its GPU.
+bool add_late_withdrawals(JobRecord& job, int gpu, const std::vector<Fault>& faults,
+                          const std::vector<Fault>& earlier) {
+  if (job.state != JobState::kFailed || !job.saw_end || !had_gpu(job, gpu)) return false;
+  bool added = false;
+  for (const auto& fault : faults) {
+    if (fault.severity == Health::kUnhealthy && is_new_to(job, fault, earlier))
+      added |= add_fault(job, as_job_fault(fault, gpu));
+  }
+  return added;
+}
+
 // As opposed to the warning that an earlier job's error leaves behind for a while.
 bool slows_later_jobs(const Fault& fault) { return !fault.expires && fault.action != Action::kRestartJob; }
 
@@ -259,26 +280,17 @@ void JobRecorder::note_faults(const Snapshot& snapshot, const GpuState& gpu, Now
   if (jobs.empty() && last != ended_.rend() && (last->record.saw_end || !settled_) &&
       (last->record.state == JobState::kEnded || last->record.state == JobState::kFailed))
     jobs.push_back(&*last);
-  // On a busy node the next job starts at once. An earlier one that failed still gets what withdraws the GPU.
-  std::set<const Job*> earlier;
-  for (auto& job : ended_) {
-    if (job.record.state == JobState::kFailed && job.record.saw_end && had_gpu(job.record, gpu.index) &&
-        std::ranges::count(jobs, &job) == 0)
-      earlier.insert(jobs.emplace_back(&job));
-  }
+  for (auto& job : ended_) job.changed |= add_late_withdrawals(job.record, gpu.index, faults, earlier_faults);
 
   for (auto* job : jobs) {
     auto& record = job->record;
     const auto add = [&](JobFault fault) {
-      if (earlier.contains(job) && fault.severity != Health::kUnhealthy) return;
       job->changed = add_fault(record, std::move(fault)) || job->changed;
     };
     for (const auto& fault : faults) {
-      const bool is_new = fault.since >= record.start &&
-                          std::ranges::none_of(earlier_faults, std::bind_front(&Fault::same_episode, &fault));
-      if (is_new || (record.state == JobState::kRunning && slows_later_jobs(fault)))
-        add({fault.since, gpu.index, fault.rule, fault.subject, fault.severity, fault.detail,
-             fault.injected});
+      if (is_new_to(record, fault, earlier_faults) ||
+          (record.state == JobState::kRunning && slows_later_jobs(fault)))
+        add(as_job_fault(fault, gpu.index));
     }
     // A new agent first reads the Xids from before its start, which concern only a job of the last agent.
     if (!settled_ && record.number > inherited_) continue;

@@ -155,9 +155,11 @@ std::optional<StepResult> refuse_reboot(const Work& work, const ActionSettings& 
   return std::nullopt;
 }
 
-// Takes the repair back to where it was before it planned a reboot.
-void drop_reboot(Operation& operation) {
+// Takes the repair back to where it was before it planned a reboot that is no longer allowed.
+void drop_refused_reboot(Operation& operation, const ActionSettings& actions,
+                         const Maintenance::Context& context) {
   auto& work = operation.work;
+  if (!work.has_ahead(Step::kReboot) || !refuse_reboot(work, actions, context)) return;
   const auto cause = std::ranges::find_if(work.results, [](const StepResult& result) {
     return result.step != Step::kRestoreSettings &&
            (result.outcome == Verdict::kFail ||
@@ -312,7 +314,7 @@ void Maintenance::advance_repair(Operation& operation, const Context& context) {
     work.reboot_may_help = false;
   }
   while (!operation.running) {
-    if (work.has_ahead(Step::kReboot) && refuse_reboot(work, *actions_, context)) drop_reboot(operation);
+    drop_refused_reboot(operation, *actions_, context);
     if (work.todo.empty() && !work.trouble.empty() && work.reboot_may_help) plan_reboot(operation, context);
     if (work.todo.empty()) {
       end_repair(operation, context);

@@ -5,6 +5,29 @@
 #include "health/rules.h"
 
 namespace gputend::notify {
+namespace {
+
+// Notes in `ended` when each of the incident's faults has gone, and returns whether any is left.
+bool follow_parts(Incident& incident, const std::set<std::string>& present, const Snapshot& snapshot,
+                  Instant now, std::map<std::string, Instant>& ended) {
+  const bool awaits_gpus = std::ranges::any_of(
+      snapshot.drivers, [](const DriverState& driver) { return !driver.awaited.empty(); });
+  bool lasts = false;
+  for (auto& part : incident.faults) {
+    // After a reboot, a card that is still missing has no fault until its driver has had time to list it.
+    if (present.contains(part.key) ||
+        (awaits_gpus && part.gpu && snapshot.gpu({ComponentKind::kGpu, part.component_key}) == nullptr)) {
+      lasts = true;
+      part.over = false;
+      ended.erase(part.key);
+    } else if (!part.over) {
+      ended.try_emplace(part.key, now);
+    }
+  }
+  return lasts;
+}
+
+}  // namespace
 
 Health Incident::severity() const {
   return faults.empty() ? Health::kHealthy : std::ranges::max(faults, {}, &Part::severity).severity;
@@ -28,23 +51,10 @@ std::vector<IncidentChange> IncidentTracker::observe(const Snapshot& snapshot, N
     }
   }
 
-  const bool awaits_gpus = std::ranges::any_of(
-      snapshot.drivers, [](const DriverState& driver) { return !driver.awaited.empty(); });
   std::vector<IncidentChange> changes;
   for (auto entry = open_.begin(); entry != open_.end();) {
     auto& incident = *entry;
-    bool lasts = false;
-    for (auto& part : incident.faults) {
-      // After a reboot, a card that is still missing has no fault until its driver has had time to list it.
-      if (present.contains(part.key) ||
-          (awaits_gpus && part.gpu && snapshot.gpu({ComponentKind::kGpu, part.component_key}) == nullptr)) {
-        lasts = true;
-        part.over = false;
-        ended_.erase(part.key);
-      } else if (!part.over) {
-        ended_.try_emplace(part.key, now.steady);
-      }
-    }
+    const bool lasts = follow_parts(incident, present, snapshot, now.steady, ended_);
     const bool has_news = !incident.announced || !lasts;
     const bool due =
         has_news && now.steady >= due_.try_emplace(incident.id, now.steady + kGatherTime).first->second;
