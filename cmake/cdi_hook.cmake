@@ -1,7 +1,8 @@
 # The hook of our CDI specs runs on the host, whatever its C library, so it is static and has no part in the sanitizers.
 file(GLOB cdi_hook_sources CONFIGURE_DEPENDS src/hook/cdi/*.cpp)
 add_executable(gputend-cdi-hook ${cdi_hook_sources} src/base/files.cpp src/base/text.cpp)
-gputend_unity(gputend-cdi-hook ${cdi_hook_sources})
+gputend_unity(gputend-cdi-hook)
+set_source_files_properties(${cdi_hook_sources} PROPERTIES UNITY_GROUP base)
 target_include_directories(gputend-cdi-hook PRIVATE src)
 target_compile_options(gputend-cdi-hook PRIVATE -fno-sanitize=all)
 target_compile_definitions(gputend-cdi-hook PRIVATE FMT_HEADER_ONLY)

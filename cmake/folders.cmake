@@ -1,14 +1,29 @@
-# A folder under src/ is a library of all its sources; its *_test.cpp files belong to the unit tests.
+# A folder under src/ is a library of all its sources; its *_test.cpp files belong to the unit tests. The common
+# headers cost more than a small folder's own code, so such a folder is compiled IN another's library.
+# gputend_objects collects the libraries' objects, in the order of the calls.
 function(gputend_folder name)
-  cmake_parse_arguments(PARSE_ARGV 1 FOLDER "" "" "USES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 FOLDER "" "IN" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "(_test|/main)\\.cpp$")
-  add_library(gputend_${name} STATIC ${sources})
-  gputend_unity(gputend_${name} ${sources})
-  target_include_directories(gputend_${name} PUBLIC src)
+  if(FOLDER_IN)
+    set(library gputend_${FOLDER_IN})
+    add_library(gputend_${name} INTERFACE)
+    target_link_libraries(gputend_${name} INTERFACE ${library})
+  else()
+    set(library gputend_${name})
+    add_library(${library} STATIC)
+    target_include_directories(${library} PUBLIC src)
+    set(gputend_objects ${gputend_objects} $<TARGET_OBJECTS:${library}> PARENT_SCOPE)
+  endif()
+  target_sources(${library} PRIVATE ${sources})
+  gputend_unity(${library} ${sources})
+  if(FOLDER_IN)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${FOLDER_IN})
+  endif()
   list(FILTER FOLDER_USES EXCLUDE REGEX "\\.h$")
   list(TRANSFORM FOLDER_USES PREPEND gputend_)
-  target_link_libraries(gputend_${name} PUBLIC ${FOLDER_USES} ${FOLDER_LIBRARIES})
+  list(REMOVE_ITEM FOLDER_USES ${library})
+  target_link_libraries(${library} PUBLIC ${FOLDER_USES} ${FOLDER_LIBRARIES})
 
   file(GLOB protos CONFIGURE_DEPENDS src/${name}/proto/*.proto)
   if(protos)
@@ -17,11 +32,11 @@ function(gputend_folder name)
 
   file(GLOB assets CONFIGURE_DEPENDS src/${name}/assets/*)
   if(assets)
-    gputend_embed(gputend_${name} ${assets})
+    gputend_embed(${library} ${assets})
   endif()
 endfunction()
 
-# Headers take most of the compiler's time, so the sources of each folder are compiled as one. Names in their
+# Headers take most of the compiler's time, so the sources of each library are compiled as one. Names in their
 # anonymous namespaces must therefore differ. -DCMAKE_UNITY_BUILD=OFF compiles each file by itself.
 function(gputend_unity target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
@@ -30,7 +45,7 @@ function(gputend_unity target)
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src OUTPUT_VARIABLE name)
     string(REGEX REPLACE "/.*" "" group ${name})
     if(name MATCHES "^sources/captured/") # It is large enough by itself.
-      set(group captured)
+      set(group sources_captured)
     endif()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()

@@ -35,7 +35,7 @@ def allowed_uses(cmake_lists: str) -> dict[str, list[str]]:
         "portable": ["base"],
     }  # These are not among the folders' libraries.
     for folder, arguments in re.findall(r"^gputend_folder\((\w+)([^)]*)\)", cmake_lists, re.MULTILINE):
-        uses[folder] = [folder, *arguments.split("LIBRARIES")[0].split()[1:]]
+        uses[folder] = [folder, *arguments.partition("USES")[2].split("LIBRARIES")[0].split()]
     return uses
 
 
