@@ -18,10 +18,11 @@ Result<> check(const grpc::Status& status, const Path& socket) {
 }  // namespace
 
 Result<std::vector<GpuHealth>> list(const Path& socket) {
+  const auto channel = rpc::dial(socket);
+  GPUTEND_TRY(channel);
   metricssvc::GpuStateResponse reply;
-  GPUTEND_TRY(
-      check(metricssvc::MetricsService::Stub(rpc::dial(socket)).List(rpc::within(kTimeout).get(), {}, &reply),
-            socket));
+  GPUTEND_TRY(check(metricssvc::MetricsService::Stub(*channel).List(rpc::within(kTimeout).get(), {}, &reply),
+                    socket));
   std::vector<GpuHealth> gpus;
   for (const auto& state : reply.states()) {
     gpus.push_back({state.id(),
@@ -34,14 +35,16 @@ Result<std::vector<GpuHealth>> list(const Path& socket) {
 }
 
 Result<> inject(const Path& socket, const Injection& injection) {
+  const auto channel = rpc::dial(socket);
+  GPUTEND_TRY(channel);
   metricssvc::GpuErrorRequest request;
   request.set_id(injection.id);
   request.mutable_fields()->Add(injection.fields.begin(), injection.fields.end());
   request.mutable_counts()->Add(injection.counts.begin(), injection.counts.end());
   metricssvc::GpuErrorResponse reply;
-  return check(metricssvc::MetricsService::Stub(rpc::dial(socket))
-                   .SetError(rpc::within(kTimeout).get(), request, &reply),
-               socket);
+  return check(
+      metricssvc::MetricsService::Stub(*channel).SetError(rpc::within(kTimeout).get(), request, &reply),
+      socket);
 }
 
 }  // namespace gputend::amd_health

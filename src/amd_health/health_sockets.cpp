@@ -6,7 +6,7 @@
 #include "base/sockets.h"
 #include "metrics_service.grpc.pb.h"
 #include "model/amd_numbering.h"
-#include "rpc/rpc.h"
+#include "rpc/private_server.h"
 
 namespace gputend::amd_health {
 namespace {
@@ -89,16 +89,11 @@ class Service final : public metricssvc::MetricsService::Service {
 }  // namespace
 
 struct HealthSockets::Endpoint {
-  explicit Endpoint(AgentApi& agent) : service(agent) {}
-  Endpoint(const Endpoint&) = delete;
-  Endpoint& operator=(const Endpoint&) = delete;
-  ~Endpoint() {
-    if (!socket.empty()) ::unlink(socket.c_str());
-  }
+  Endpoint(AgentApi& agent, Fd listener, const Path& socket)
+      : service(agent), server(std::move(listener), socket, service) {}
 
   Service service;
-  rpc::Server server;
-  Path socket;
+  rpc::PrivateServer server;
 };
 
 HealthSockets::HealthSockets(AgentApi& agent, const Path& control_socket,
@@ -128,26 +123,9 @@ Duration HealthSockets::step() {
 Result<> HealthSockets::keep_serving(std::unique_ptr<Endpoint>& endpoint, const Path& socket) {
   if (endpoint && present(socket)) return {};
   endpoint.reset();
-  if (is_listening(socket)) return fail("another program is serving {}", socket.string());
-  std::error_code error;
-  if (present(socket) && !std::filesystem::is_socket(socket, error))
-    return fail("cannot listen on {}: a file is in the way", socket.string());
-
-  // gRPC cannot set a socket's mode, so it is made where nobody else can reach it, and then moved.
-  auto hidden = (socket.parent_path() / ".gXXXXXX").string();
-  if (::mkdtemp(hidden.data()) == nullptr) return fail_system(errno, "cannot listen on {}", socket.string());
-  const auto draft = Path(hidden) / "s";
-  auto made = std::make_unique<Endpoint>(agent_);
-  auto server = rpc::serve(std::filesystem::absolute(draft), made->service);
-  std::filesystem::permissions(
-      draft, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write, error);
-  if (!error) std::filesystem::rename(draft, socket, error);
-  std::error_code ignored;
-  std::filesystem::remove_all(hidden, ignored);
-  if (!server || error) return fail_system(error.value(), "cannot listen on {}", socket.string());
-  made->server = std::move(*server);
-  made->socket = socket;
-  endpoint = std::move(made);
+  auto listener = listen_privately(socket);
+  GPUTEND_TRY(listener);
+  endpoint = std::make_unique<Endpoint>(agent_, std::move(*listener), socket);
   return {};
 }
 

@@ -10,9 +10,10 @@ namespace {
 constexpr auto kTimeout = std::chrono::seconds(3);
 
 Result<v1::ListPodResourcesResponse> list_pods(const Path& socket) {
+  const auto channel = rpc::dial(socket);
+  GPUTEND_TRY(channel);
   v1::ListPodResourcesResponse reply;
-  const auto status =
-      v1::PodResourcesLister::Stub(rpc::dial(socket)).List(rpc::within(kTimeout).get(), {}, &reply);
+  const auto status = v1::PodResourcesLister::Stub(*channel).List(rpc::within(kTimeout).get(), {}, &reply);
   if (!status.ok()) return fail("cannot ask {}: {}", socket.string(), status.error_message());
   return reply;
 }
@@ -89,21 +90,25 @@ Result<Workloads> list_workloads(const Path& pod_resources_socket, const Snapsho
 }
 
 Result<> register_plugin(const Path& plugin_dir, const std::string& endpoint, const std::string& resource) {
+  const auto channel = rpc::dial(plugin_dir / "kubelet.sock");
+  GPUTEND_TRY(channel);
   v1beta1::RegisterRequest request;
   request.set_version("v1beta1");
   request.set_endpoint(endpoint);
   request.set_resource_name(resource);
   v1beta1::Empty reply;
-  const auto status = v1beta1::Registration::Stub(rpc::dial(plugin_dir / "kubelet.sock"))
-                          .Register(rpc::within(kTimeout).get(), request, &reply);
+  const auto status =
+      v1beta1::Registration::Stub(*channel).Register(rpc::within(kTimeout).get(), request, &reply);
   if (!status.ok()) return fail("cannot register with the kubelet: {}", status.error_message());
   return {};
 }
 
 Result<Allocatable> list_allocatable(const Path& pod_resources_socket) {
+  const auto channel = rpc::dial(pod_resources_socket);
+  GPUTEND_TRY(channel);
   v1::AllocatableResourcesResponse reply;
-  const auto status = v1::PodResourcesLister::Stub(rpc::dial(pod_resources_socket))
-                          .GetAllocatableResources(rpc::within(kTimeout).get(), {}, &reply);
+  const auto status =
+      v1::PodResourcesLister::Stub(*channel).GetAllocatableResources(rpc::within(kTimeout).get(), {}, &reply);
   if (!status.ok()) return fail("cannot ask {}: {}", pod_resources_socket.string(), status.error_message());
   Allocatable allocatable;
   for (const auto& devices : reply.devices()) {

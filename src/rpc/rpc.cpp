@@ -5,24 +5,35 @@
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_builder.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
 
 namespace gputend::rpc {
 namespace {
 
 // gRPC starts its threads with its first user and stops them with its last. One permanent user avoids that.
-void keep_library_running() {
-  [[maybe_unused]] static const bool started = [] {
-    // Debian's Abseil is built to trace the order of all locks, and to abort at a mere suspicion.
-    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    grpc_init();
-    return true;
-  }();
+Result<> keep_library_running() {
+  static std::atomic<bool> started = false;
+  if (started) return {};
+  // gRPC aborts if it cannot open its first descriptors, so we make sure that there are some to spare.
+  for (std::array<Fd, 8> spares; auto& spare : spares) {
+    spare = Fd(::eventfd(0, EFD_CLOEXEC));
+    if (!spare) return fail_system(errno, "cannot start gRPC");
+  }
+  // Debian's Abseil is built to trace the order of all locks, and to abort at a mere suspicion.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  grpc_init();
+  started = true;
+  return {};
 }
 
 }  // namespace
 
-std::shared_ptr<grpc::Channel> dial(const Path& socket) {
-  keep_library_running();
+Result<std::shared_ptr<grpc::Channel>> dial(const Path& socket) {
+  GPUTEND_TRY(keep_library_running());
   grpc::ChannelArguments arguments;
   // From gRPC 1.57 the default is the socket's path, which strict servers refuse (grpc/grpc issue 34305).
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
@@ -44,7 +55,7 @@ void ShutDown::operator()(grpc::Server* server) const {
 
 Result<Server> serve(const Path& socket, grpc::Service& service,
                      std::initializer_list<grpc::Service*> others) {
-  keep_library_running();
+  GPUTEND_TRY(keep_library_running());
   grpc::ServerBuilder builder;
   builder.AddListeningPort("unix:" + socket.string(), grpc::InsecureServerCredentials());
   builder.RegisterService(&service);
@@ -52,6 +63,11 @@ Result<Server> serve(const Path& socket, grpc::Service& service,
   Server server(builder.BuildAndStart().release());
   if (!server) return fail("cannot listen on {}", socket.string());
   return server;
+}
+
+Server start_server(grpc::Service& service) {
+  if (!keep_library_running()) return nullptr;
+  return Server(grpc::ServerBuilder().RegisterService(&service).BuildAndStart().release());
 }
 
 }  // namespace gputend::rpc

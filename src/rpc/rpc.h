@@ -13,7 +13,7 @@
 namespace gputend::rpc {
 
 // A new channel has no reconnection back-off to wait out, so make one for each attempt.
-std::shared_ptr<grpc::Channel> dial(const Path& socket);
+Result<std::shared_ptr<grpc::Channel>> dial(const Path& socket);
 
 std::unique_ptr<grpc::ClientContext> within(Duration timeout);
 
@@ -26,5 +26,8 @@ using Server = std::unique_ptr<grpc::Server, ShutDown>;
 // A service must outlive the server and cannot be served again.
 Result<Server> serve(const Path& socket, grpc::Service& service,
                      std::initializer_list<grpc::Service*> others = {});
+
+// The same without a socket, for connections that the caller accepts. Null if gRPC cannot start it.
+Server start_server(grpc::Service& service);
 
 }  // namespace gputend::rpc

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
@@ -176,6 +177,19 @@ def test_amds_own_example_configurations_load(captures):
 def field(number, payload):
     payload = payload.encode() if isinstance(payload, str) else payload
     return bytes([number << 3 | 2, len(payload)]) + payload
+
+
+def test_grpc_starts_with_the_health_services_first_client(host, serve):
+    Nvidia(host, ["t4"])
+    agent = serve().ready(1)
+
+    def grpc_threads():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            return sum("grpc" in name.read_text() for name in Path(f"/proc/{agent.process.pid}").glob("task/*/comm"))
+
+    settles(grpc_threads, 0)
+    assert "healthy" in gputend("metricsclient", "--socket", f"unix://{agent.socket}.grpc").stdout
+    until(grpc_threads)
 
 
 def test_the_health_service_speaks_amds_wire_format(host, serve, scratch, metricsclient):

@@ -183,6 +183,30 @@ def test_out_of_descriptors_a_running_job_keeps_its_gpu(host, serve):
         assert jobs(agent) == {0: [run.job]}
 
 
+@pytest.mark.release_build
+def test_out_of_descriptors_the_health_services_first_client_does_not_end_the_agent(host, serve):
+    Nvidia(host, ["h100"])
+    agent = serve().ready(1)
+    pid, limits = agent.process.pid, resource.getrlimit(resource.RLIMIT_NOFILE)
+    first_free = min(set(range(1000)) - set(map(int, os.listdir(f"/proc/{pid}/fd"))))
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (first_free + 1, limits[1]))  # It can accept, and no more.
+    with socket.socket(socket.AF_UNIX) as client:
+        client.settimeout(60)
+        client.connect(f"{agent.socket}.grpc")
+        assert client.recv(1) == b""
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    assert "healthy" in gputend("metricsclient", "--socket", f"unix://{agent.socket}.grpc").stdout
+
+
+@pytest.mark.release_build
+def test_with_few_descriptors_a_grpc_client_gives_an_error(scratch):
+    def few():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (4, 4))
+
+    result = gputend("metricsclient", "--socket", f"unix://{scratch}/none", expect=2, preexec_fn=few)
+    assert "Too many open files" in result.stderr
+
+
 def test_run_gives_up_on_a_stopped_agent(host, serve):
     Nvidia(host)
     agent = serve().ready()
