@@ -62,7 +62,11 @@ Result<std::int64_t> Maintenance::request(const WorkRequest& request, const std:
   if (request.dry_run && !work.outcome) {
     if (work.todo.empty()) plan_reboot(operation, context);
     work.results.front().outcome = Verdict::kDryRun;
-    for (const auto step : std::exchange(work.todo, {})) work.results.push_back({step, Verdict::kDryRun});
+    for (const auto step : std::exchange(work.todo, {})) {
+      // As in a real repair, the last look for processes is not listed apart.
+      if (step != Step::kDrain || std::ranges::count(work.results, step, &StepResult::step) == 0)
+        work.results.push_back({step, Verdict::kDryRun});
+    }
     work.results.push_back({Step::kReturn, Verdict::kDryRun});
     work.outcome = Verdict::kDryRun;
   }

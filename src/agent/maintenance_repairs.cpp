@@ -56,12 +56,9 @@ bool is_at_the_driver(const Operation& operation) {
 
 // A GPU that is lost or hung will never list its processes, and their work is over anyway.
 bool may_hide_processes(const GpuState& gpu, const Snapshot& snapshot) {
-  const auto is_failure = [](const Fault& fault) {
-    return fault.severity == Health::kUnhealthy && blame_for(fault) != Blame::kOperator;
-  };
   return (!gpu.sample || !gpu.sample->processes) && gpu.identity.vendor != Vendor::kOther &&
-         std::ranges::none_of(gpu.faults, is_failure) &&
-         std::ranges::none_of(snapshot.driver(gpu.identity.vendor)->faults, is_failure);
+         std::ranges::none_of(gpu.faults, withdraws_by_itself) &&
+         std::ranges::none_of(snapshot.driver(gpu.identity.vendor)->faults, withdraws_by_itself);
 }
 
 // The repaired GPU may be unable to list its processes, and must be reset all the same.
@@ -223,6 +220,7 @@ Operation Maintenance::make_repair(const GpuState& gpu, Trigger trigger, const C
   }
   const bool real = context.snapshot.origin == Origin::kHardware;
   const bool has_settings = real && gpu.identity.vendor == Vendor::kNvidia;
+  const bool has_hook = real && !settings.before_reset.empty();
   const bool capped = trigger == Trigger::kFault;
   // The GPUs that are reset along with it are held only once the fleet's cap allows that.
   if (capped) operation.targets = {gpu.id};
@@ -230,7 +228,9 @@ Operation Maintenance::make_repair(const GpuState& gpu, Trigger trigger, const C
                                      {Step::kDrain, true},
                                      {Step::kLease, capped},
                                      {Step::kSaveSettings, has_settings},
-                                     {Step::kBeforeHook, real && !settings.before_reset.empty()},
+                                     {Step::kBeforeHook, has_hook},
+                                     // A process may have come during those steps.
+                                     {Step::kDrain, capped || has_settings || has_hook},
                                      {Step::kDetach, true},
                                      {Step::kPersistenceOff, has_settings},
                                      {Step::kReset, true},
@@ -417,8 +417,6 @@ void Maintenance::end_repair_step(Operation& operation, StepResult result, const
   const bool next_is_detach = !work.todo.empty() && work.todo.front() == Step::kDetach;
   const bool looked_again = step == Step::kDrain && next_is_detach && has_taken(work, Step::kDrain);
   if (!looked_again || result.outcome != Verdict::kPass) work.results.push_back(result);
-  // A process may have come since the drain.
-  if (next_is_detach && step != Step::kDrain) work.todo.insert(work.todo.begin(), Step::kDrain);
   if (auto& attempts = context.health(work.subject).service.repairs; !acted && has_acted(work)) {
     if (attempts.size() >= kMostRepairsKept) attempts.erase(attempts.begin());
     attempts.push_back({context.now.wall});

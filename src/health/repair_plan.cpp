@@ -8,10 +8,6 @@ namespace {
 
 constexpr int kAmpere = 80;
 
-bool withdraws_by_itself(const Fault& fault) {
-  return fault.severity == Health::kUnhealthy && blame_for(fault) != Blame::kOperator;
-}
-
 bool resets_with(const Identity& gpu, const Identity& other) {
   if (gpu.vendor != other.vendor) return false;
   const bool linked = std::ranges::count(gpu.linked, other.pci, &LinkedGpu::pci) > 0 ||
@@ -113,6 +109,10 @@ std::vector<const GpuState*> gpus_to_repair(const Operation& response, const Sna
       gpus.push_back(gpu);
   }
   return gpus;
+}
+
+bool withdraws_by_itself(const Fault& fault) {
+  return fault.severity == Health::kUnhealthy && blame_for(fault) != Blame::kOperator;
 }
 
 bool is_for_repair(const Fault& fault) {

@@ -19,6 +19,9 @@ Result<RepairPlan> plan_repair(const GpuState& gpu, const Snapshot& snapshot, co
 // a reboot.
 std::vector<const GpuState*> gpus_to_repair(const Operation& response, const Snapshot& snapshot);
 
+// Whether the fault takes a GPU out of service, and is not an operator's doing.
+bool withdraws_by_itself(const Fault& fault);
+
 // Whether a reset or a reboot is meant to end the fault.
 bool is_for_repair(const Fault& fault);
 

@@ -11,7 +11,7 @@ import pytest
 from harness import GPUTEND, settles, until, write
 from harness.agent import all_healthy_but
 from harness.amd import Amd
-from harness.maintenance import BRIEF, history, run_repair, run_test, steps
+from harness.maintenance import BRIEF, history, repair_steps, run_repair, run_test, steps
 from harness.nvidia import GPU_IS_LOST, Nvidia
 from harness.runs import Run
 from harness.stalls import Stall
@@ -58,15 +58,12 @@ def test_a_repair_by_hand_resets_restores_tests_and_returns(nvidia, serve, scrat
     break_gpu(nvidia, agent)
     order = ["hold", "drain", "save-settings", "before-hook", "detach", "persistence-off", "reset"]
     order += ["restore-settings", "after-hook", "attach", "test", "return"]
-    rehearsal = run_repair(agent, 0, "--dry-run")
-    assert (list(rehearsal), {outcome for outcome, _ in rehearsal.values()}, nvidia.resets()) == (
-        order,
-        {"dry-run"},
-        [],
-    )
 
-    done = run_repair(agent, 0)
-    assert (list(done), {outcome for outcome, _ in done.values()}) == (order, {"pass"})
+    def outcomes(*options):
+        return [(step["name"], step["outcome"]) for step in repair_steps(agent, 0, *options)]
+
+    assert (outcomes("--dry-run"), nvidia.resets()) == ([(step, "dry-run") for step in order], [])
+    assert outcomes() == [(step, "pass") for step in order]
     assert (nvidia.resets(), nvidia.settings(0), agent.healths()) == ([[0]], SETTINGS, ["healthy"] * 2)
     assert (history(agent, "repair"), history(agent, "test")) == ([(0, "pass")], [(0, "pass")])
     assert agent.series("gputend_gpu_last_repair_timestamp_seconds", "outcome").keys() == {"pass"}

@@ -16,9 +16,13 @@ def not_passed(checks):
     return {name: result for name, result in checks.items() if result[0] != "pass"}
 
 
+def repair_steps(agent, gpu, *options, expect=0):
+    return json.loads(agent.run("repair", "--gpu", gpu, "--json", *options, expect=expect).stdout)["steps"]
+
+
 def run_repair(agent, gpu, *options, expect=0):
     """The outcome and the detail of each step."""
-    steps = json.loads(agent.run("repair", "--gpu", gpu, "--json", *options, expect=expect).stdout)["steps"]
+    steps = repair_steps(agent, gpu, *options, expect=expect)
     return {step["name"]: (step["outcome"], step["detail"]) for step in steps}
 
 
