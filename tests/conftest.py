@@ -16,7 +16,7 @@ NO_CAPTURES = f"the captures from real machines are not in {CAPTURES}"
 
 # Where ./dev unpacks Prometheus, gmond and ptxas.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-for place in ("servers/usr/bin", "servers/usr/sbin", "nvidia-13.2/bin"):
+for place in ("servers/usr/bin", "servers/usr/sbin", "ptxas-12.9/bin"):
     os.environ["PATH"] = f"{CACHE}/gputend/{place}:{os.environ['PATH']}"
 
 

@@ -137,8 +137,9 @@ unpack_arm64_packages() {
 nvml_include() {
   local prefix=$cache/nvidia-13.2
   [[ -e $prefix/ready ]] || command -v micromamba >/dev/null || return 0
-  install_from_conda "$prefix" --no-deps cuda-nvml-dev=13.2.51 "cuda-cudart-dev_$conda_platform=13.2" \
-    cuda-nvcc-tools=13.2 || return
+  install_from_conda "$prefix" --no-deps cuda-nvml-dev=13.2.51 "cuda-cudart-dev_$conda_platform=13.2" || return
+  # CUDA 13's no longer knows the cards before Turing.
+  install_from_conda "$cache/ptxas-12.9" --no-deps cuda-nvcc-tools=12.9 || return
   dirname "$(find "$prefix" -name nvml.h -print -quit)"
 }
 

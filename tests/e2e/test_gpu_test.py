@@ -28,7 +28,7 @@ def with_cuda(host, *classes):
     return nvidia
 
 
-@pytest.mark.parametrize("architecture", [75, 80, 86, 89, 90, 100, 103, 120, 121])
+@pytest.mark.parametrize("architecture", [50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121])
 def test_ptxas_accepts_the_kernels(architecture, scratch):
     need("ptxas")
     ptx = BUILD / f"kernels.sm_{80 if architecture >= 80 else 50}"
