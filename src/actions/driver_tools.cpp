@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "base/environment.h"
 #include "base/file_lock.h"
 #include "base/log.h"
 #include "base/run_child.h"

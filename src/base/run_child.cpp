@@ -30,18 +30,6 @@ Result<std::string> read_captured(const Fd& file) {
 
 }  // namespace
 
-std::vector<std::string> environment_with(std::map<std::string, std::string> variables) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    std::string_view value = *entry;
-    const std::string name(take(value, "="));
-    variables.try_emplace(name, value);
-  }
-  std::vector<std::string> assignments;
-  assignments.reserve(variables.size());
-  for (const auto& [name, value] : variables) assignments.push_back(fmt::format("{}={}", name, value));
-  return assignments;
-}
-
 Result<ChildResult> run_child(const ChildCommand& command, Instant deadline, const std::stop_token& stop) {
   // The streams are files in memory. With pipes, a full buffer could block us or the child.
   Fd input;

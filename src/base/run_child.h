@@ -22,9 +22,6 @@ struct ChildResult {
   std::string errors;
 };
 
-// Our own environment with these variables added or replaced, for ChildCommand::variables.
-std::vector<std::string> environment_with(std::map<std::string, std::string> variables);
-
 // Runs a program without a shell and waits for it. At the deadline, or on a stop, this kills the child's
 // process group and waits up to a second more. A child that is stuck in the kernel is left behind. An error
 // means that the child did not start. Threads may call this at the same time.

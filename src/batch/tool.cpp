@@ -14,18 +14,7 @@ namespace {
 // Slurm gives its health check no PATH.
 constexpr const char* kUsualPlaces = "/usr/local/bin:/usr/bin:/bin:/opt/slurm/bin";
 
-void add_assignment(Variables& variables, std::string_view text) {
-  if (const auto sign = text.find('='); sign != std::string_view::npos)
-    variables.emplace(text.substr(0, sign), text.substr(sign + 1));
-}
-
 }  // namespace
-
-Variables own_variables() {
-  Variables variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) add_assignment(variables, *entry);
-  return variables;
-}
 
 Result<Variables> variables_of(int pid) {
   const auto text = read_file(fmt::format("/proc/{}/environ", pid), 16 * kMebibyte);
@@ -34,12 +23,6 @@ Result<Variables> variables_of(int pid) {
   std::istringstream entries(*text);
   for (std::string entry; std::getline(entries, entry, '\0');) add_assignment(variables, entry);
   return variables;
-}
-
-std::vector<std::string> assignments(const Variables& variables) {
-  std::vector<std::string> lines;
-  for (const auto& [name, value] : variables) lines.push_back(fmt::format("{}={}", name, value));
-  return lines;
 }
 
 Result<std::string> Tool::run(const std::vector<std::string>& arguments, const std::stop_token& stop) const {

@@ -1,24 +1,19 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/files.h"
 #include "base/time.h"
 
 // These functions run a scheduler's commands. No shell is involved, so every argument stays one word.
 namespace gputend::batch {
 
-using Variables = std::map<std::string, std::string>;
-
-Variables own_variables();
 // Returns the environment with which the process was started.
 Result<Variables> variables_of(int pid);
-// Returns each variable as NAME=value.
-std::vector<std::string> assignments(const Variables& variables);
 
 struct Tool {
   std::string program;

@@ -89,7 +89,7 @@ Result<int> gridengine_sensor(const NodeOptions& node, bool once) {
   const bool direct = node.pretend() || (node.names_a_source() && node.socket.empty());
   std::optional<gridengine::Consumable> consumable;
   if (!once && !direct && !environment("SGE_ROOT").empty())
-    consumable.emplace(gridengine::Master(batch::own_variables()), host);
+    consumable.emplace(gridengine::Master(own_variables()), host);
   gridengine::Sensor sensor(host);
   const auto report = [&]() -> Result<int> {
     std::optional<gridengine::Load> load;
@@ -121,7 +121,7 @@ Result<int> gridengine_setup(const NodeOptions& node, const std::string& wait, b
     return fail("cannot set up Grid Engine: this node has no GPU; see `gputend status`");
   const auto installation = installation_of(node, wait);
   GPUTEND_TRY(installation);
-  const gridengine::Master master(batch::own_variables());
+  const gridengine::Master master(own_variables());
   const auto reached = master.run({"qconf", "-sh"});
   if (apply) GPUTEND_TRY(reached);
   if (!reached)
@@ -133,7 +133,7 @@ Result<int> gridengine_setup(const NodeOptions& node, const std::string& wait, b
 
 Result<int> gridengine_removal(const NodeOptions& node, bool apply) {
   if (apply) GPUTEND_TRY(check_not_pretend(node));
-  const gridengine::Master master(batch::own_variables());
+  const gridengine::Master master(own_variables());
   return go_through(gridengine::plan_removal(master, host_name(), sensor_script(node)), apply,
                     "# Grid Engine does not use gputend on this host.\n");
 }

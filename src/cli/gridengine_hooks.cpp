@@ -80,7 +80,7 @@ Result<int> gridengine_prolog(const NodeOptions& node, const PrologOptions& opti
   const auto grant = await_grant(node.socket_path(), *claim, deadline, [](const std::string&) {});
   if (!grant && grant.error().code == ETIMEDOUT) return requeue(*job, grant.error().message);
   return show(grant, [&](const Json& granted) -> Result<int> {
-    GPUTEND_TRY(job->add_variables(granted.at("variables").get<batch::Variables>()));
+    GPUTEND_TRY(job->add_variables(granted.at("variables").get<Variables>()));
     return 0;
   });
 }

@@ -29,7 +29,7 @@ constexpr auto kPatienceForCancel = std::chrono::seconds(30);
 
 // The command stays in our process group, so that it has the terminal and job control works on both. Gives
 // its wait status.
-Result<int> supervise(Words command, const batch::Variables& variables) {
+Result<int> supervise(Words command, const Variables& variables) {
   sigset_t watched;
   sigset_t before;
   sigemptyset(&watched);
@@ -41,7 +41,7 @@ Result<int> supervise(Words command, const batch::Variables& variables) {
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigmask(&attributes, &before);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  auto settings = batch::assignments(variables);
+  auto settings = assignments(variables);
   pid_t child = 0;
   const int error = posix_spawnp(&child, command.front().c_str(), nullptr, &attributes,
                                  pointers_to(command).data(), pointers_to(settings).data());
@@ -131,8 +131,8 @@ Result<int> run_with_gpus(const NodeOptions& node, const RunOptions& options, Wo
     if (!granted.contains("notes") && (!options.model.empty() || *min_memory > 0))
       return fail("the agent is of an older release, which knows neither --model nor --min-memory");
     if (!options.quiet) say_notes(granted);
-    auto variables = granted.at("variables").get<batch::Variables>();
-    variables.merge(batch::own_variables());
+    auto variables = granted.at("variables").get<Variables>();
+    variables.merge(own_variables());
     if (!options.no_binding)
       bind_to(parse_cpu_list(granted.at("cpus").get<std::string>()).value_or(CpuList{}));
     const auto ending = supervise(std::move(command), variables);

@@ -148,7 +148,7 @@ Result<> begin_job(const NodeOptions& node, const slurm::Drainer& drainer) {
   if (!parse_integer(id)) return fail("SLURM_JOB_ID is not a number; this is a Prolog for slurmd");
   if (environment("SLURM_JOB_GPUS").empty()) return {};
   // A job that cannot be recorded must still be kept from a bad node.
-  const auto job = slurm::job_of_prolog(batch::own_variables());
+  const auto job = slurm::job_of_prolog(own_variables());
   auto recorded =
       job ? slurm::record_job(slurm::records_beside(node.socket_path()), *job) : Failure(job.error());
   tell_agent_of_job(node, Json::object());

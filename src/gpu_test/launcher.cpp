@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/environment.h"
 #include "base/run_child.h"
 #include "gpu_test/child.h"
 #include "placement/visible_devices.h"

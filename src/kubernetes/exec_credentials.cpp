@@ -1,5 +1,6 @@
 #include "kubernetes/exec_credentials.h"
 
+#include "base/environment.h"
 #include "base/json.h"
 #include "base/run_child.h"
 #include "base/text.h"

@@ -1,10 +1,9 @@
 #pragma once
 
+#include "base/environment.h"
 #include "model/snapshot.h"
 
 namespace gputend::placement {
-
-using Variables = std::map<std::string, std::string>;
 
 // What makes CUDA and ROCm see no GPU.
 Variables hidden_devices();
