@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from full_history import fill_history
 from timing import timed
 
 from harness import until, write
@@ -30,7 +31,7 @@ def main():
             "tests": {**BRIEF, "after_repair": "off"},
             "health": {"rules": {"relapsing": {"severity": "ignore"}}},
         }
-        agent = Agent(Path(scratch), host, interval="1s", **settings).start().ready()
+        agent = fill_history(Agent(Path(scratch), host, interval="1s", **settings).start().ready())
 
         def break_gpu():
             nvidia.set_uncorrectable(0, 1)

@@ -15,6 +15,7 @@ from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
+from full_history import fill_history
 from soak_faults import Faults
 from soak_pods import Pods, listed
 
@@ -58,6 +59,7 @@ class Soak:
         if with_dra:
             settings["pools"] = [{"match": {"index": "4-7"}, "via": "dra"}]
         self.agent = Agent(scratch / "agent", host, self.cluster.options, **settings).start().ready()
+        fill_history(self.agent)
         self.dra = Dra(self.cluster)
         if with_dra:
             self.dra.install(self.agent)
