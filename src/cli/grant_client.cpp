@@ -49,7 +49,8 @@ Result<Json> await_grant(const Path& socket, const Json& claim, Instant deadline
     // Poll quickly when first in line. Back off with the place in the queue, and with the time without news.
     const auto ahead = answer->value("ahead", 0);
     const auto pause = 20ms + 40ms * ahead + (Clock::now() - since) / 10;
-    const auto longest = std::clamp<Duration>(40ms * ahead, 1s, 8s);
+    // The agent passes over a client that has been silent for 15 s.
+    const auto longest = std::clamp<Duration>(80ms * ahead, 1s, 10s);
     std::this_thread::sleep_for(std::min<Clock::duration>({pause, longest, deadline - Clock::now()}));
   }
 }
