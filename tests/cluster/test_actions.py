@@ -175,7 +175,7 @@ def test_leases_cap_how_many_nodes_act_at_once(cluster, host, deploy, scratch):
 def test_an_xid_48_beside_seven_busy_gpus_is_repaired_by_itself(cluster, host, deploy):
     nvidia = Nvidia(host).allow_resets()
     others_lease("action-0", datetime.now(UTC))
-    actions = {"repair": "on", "evict": "on", "hold": "0s"}
+    actions = {"repair": "on", "evict": "on", "hold": "0s", "repair_attempts": 1}
     agent = deploy(actions=actions, tests=BRIEF).ready()
     settles(lambda: cluster.counts(NVIDIA), (8, 8))
     spared, doomed = cluster.run_pod(NVIDIA, 7), cluster.run_pod(NVIDIA)
@@ -192,6 +192,14 @@ def test_an_xid_48_beside_seven_busy_gpus_is_repaired_by_itself(cluster, host, d
     assert (nvidia.resets(), history(agent, "test")) == ([[bad]], [(bad, "pass")])
     assert kubectl("get", "pod", spared, "-o", "jsonpath={.status.containerStatuses}") == before
     until(lambda: dict(cluster.events()).keys() >= {"GPUPodEvicted", "GPUTested", "GPURepairEnded"})
+
+    # The card has used up its budget, so a second fault leaves it out, and an event says why.
+    assert "GPURepairRefused" not in dict(cluster.events())
+    nvidia.set_uncorrectable(bad, 1)
+    nvidia.signal(bad, 48)
+    assert f"GPU {bad} (it has had 1 repair in 7d" in until(lambda: dict(cluster.events()).get("GPURepairRefused"))
+    settles(lambda: cluster.counts(NVIDIA), (8, 7))
+    assert nvidia.resets() == [[bad]]
 
 
 def test_a_test_keeps_pods_off_its_gpu_without_a_warning(cluster, host, deploy):
