@@ -23,6 +23,7 @@ constexpr std::size_t kMostFaultChanges = 100;
 constexpr int kMostRounds = 4;
 // The agent publishes at least once a second, and waits for the disk for 2 s at most.
 constexpr auto kSnapshotLifetime = 10s;
+constexpr auto kLongestSavePause = 5s;
 
 std::vector<Vendor> vendors_of(const std::vector<std::unique_ptr<Source>>& sources) {
   std::vector<Vendor> vendors(sources.size());
@@ -221,20 +222,24 @@ void Agent::save(const Snapshot& snapshot) {
   auto& store = parts_.store;
   if (!store || !node_.numbered() || now < next_save_attempt_) return;
   // Events that changed no verdict can wait: if they are lost, so is the cursor, and they are read again.
-  const bool events_due = saved_journal_ != node_.journal() && now - last_save_ >= 1s;
+  const bool events_due = saved_journal_ != node_.journal() && now >= next_events_save_;
   if (!events_due && saved_ == node_.record() && saved_history_ == snapshot.history) return;
   const auto cursor = parts_.kernel_log ? parts_.kernel_log->cursor() : stored_cursor_;
-  if (const auto saved = store->save({node_.record(), {*node_.journal(), cursor}, *snapshot.history});
-      saved) {
+  const auto saved = store->save({node_.record(), {*node_.journal(), cursor}, *snapshot.history});
+  // Retries, and writes of events alone, take at most a third of our time, however slow the disk is.
+  const auto after_pause = [&, ended = Clock::now()](Clock::duration shortest) {
+    return ended + std::clamp<Clock::duration>(2 * (ended - now), shortest, kLongestSavePause);
+  };
+  if (saved) {
     saved_ = node_.record();
     saved_journal_ = node_.journal();
     saved_history_ = snapshot.history;
-    last_save_ = now;
+    next_events_save_ = after_pause(1s);
     const auto& aside = *saved;
     set_problem("state", aside.empty() ? "" : "the state database was corrupt and is kept as " + aside);
   } else {
     saved_.reset();
-    next_save_attempt_ = now + std::min<Duration>(5 * interval_, 5s);
+    next_save_attempt_ = after_pause(std::min<Duration>(5 * interval_, kLongestSavePause));
     set_problem("state", saved.error().message + "; faults will not outlive this agent, nor will grants");
   }
 }
@@ -249,7 +254,7 @@ void Agent::save_jobs(bool all_running) {
 void Agent::stop() {
   mailbox_.close();
   if (parts_.store) parts_.store->await_idle(3s);
-  last_save_ = next_save_attempt_ = {};
+  next_events_save_ = next_save_attempt_ = {};
   saved_.reset();  // The file may have been removed since the last change.
   publish();
   save_jobs(/*all_running=*/true);

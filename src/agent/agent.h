@@ -135,7 +135,7 @@ class Agent final : public AgentApi {
   std::shared_ptr<const Journal> saved_journal_;
   std::shared_ptr<const History> saved_history_;
   std::string stored_cursor_;
-  Instant last_save_;
+  Instant next_events_save_;
   Instant next_save_attempt_;
   Instant hurry_until_;  // while a reader is expected to end
 

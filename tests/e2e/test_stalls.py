@@ -39,6 +39,33 @@ def test_with_a_stalled_disk_faults_are_shown_with_the_problem_and_stored_later(
     assert agent.start().ready().healths() == all_healthy_but(2, 3)
 
 
+@preloads
+@pytest.mark.parametrize(
+    ("function", "delay"),
+    # Only the copy for other users is renamed, and a write succeeds without it.
+    [pytest.param("pwrite64", 0.6, id="writes fail"), pytest.param("rename", 1.2, id="writes succeed")],
+)
+def test_the_agent_takes_readings_between_the_writes_to_a_slow_disk(host, serve, function, delay):
+    nvidia, disk = Nvidia(host), Stall(host, function, error="EIO", delay=delay)
+    agent = serve().ready()
+    disk.begin()
+    nvidia.signal(2, 48)
+    settles(agent.healths, all_healthy_but(2))
+    assert disk.is_reached()
+
+    def take_readings():
+        for temperature in (61, 62, 63):
+            nvidia.log_xid(0, 13)
+            nvidia.set(1, temperature=temperature)
+            settles(lambda: agent.gpu(1)["temperature_celsius"], temperature)
+
+    until(lambda: not disk.was_reached_during(take_readings))
+    disk.end()
+    settles(agent.problems, {})
+    agent.kill()
+    assert agent.start().ready().healths()[2] == "unhealthy"
+
+
 def test_with_a_full_log_pipe_the_agent_goes_on_and_writes_its_lines_later(host, scratch):
     nvidia, (reader, writer) = Nvidia(host), os.pipe()
     with (

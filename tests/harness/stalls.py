@@ -9,12 +9,11 @@ from harness import settles, write
 SHIM = """#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
-int access(const char*, int), usleep(unsigned);
+int access(const char*, int), close(int), creat(const char*, int), usleep(unsigned);
 long {function}(long a, long b, long c, long d, long e) {{
-  if ({when} && access("{flag}", 0) == 0) fclose(fopen("{flag}.reached", "w"));
-  if ({error} && {when} && access("{flag}", 0) == 0) return errno = {error}, -1;
+  if ({when} && access("{flag}", 0) == 0) close(creat("{flag}.reached", 0644));
+  if ({error} && {when} && access("{flag}", 0) == 0) return usleep({delay}), errno = {error}, -1;
   while ({when} && access("{flag}", 0) == 0) usleep(10000);
   return ((long (*)(long, long, long, long, long))dlsym(RTLD_NEXT, "{function}"))(a, b, c, d, e);
 }}"""
@@ -23,14 +22,15 @@ long {function}(long a, long b, long c, long d, long e) {{
 class Stall:
     """Makes a function of the C library block in the host's agents, from begin() to end().
 
-    `when` is a condition in C on its arguments, a to e. With an `error`, such as ENOSPC, the function fails instead.
+    `when` is a condition in C on its arguments, a to e. With an `error`, such as ENOSPC, the function fails instead,
+    after `delay` seconds.
     """
 
-    def __init__(self, host, function, when="1", error="0"):
+    def __init__(self, host, function, when="1", error="0", delay=0):
         self.flag = host.root.parent / f"stall-{function}"
         write(
             source := self.flag.with_suffix(".c"),
-            SHIM.format(function=function, flag=self.flag, when=when, error=error),
+            SHIM.format(function=function, flag=self.flag, when=when, error=error, delay=int(delay * 1e6)),
         )
         subprocess.run(["cc", "-shared", "-fPIC", "-o", self.flag.with_suffix(".so"), source], check=True)
         host.environment["LD_PRELOAD"] = str(self.flag.with_suffix(".so"))
@@ -40,6 +40,11 @@ class Stall:
 
     def is_reached(self):
         return self.flag.with_suffix(".reached").exists()
+
+    def was_reached_during(self, action):
+        self.flag.with_suffix(".reached").unlink(missing_ok=True)
+        action()
+        return self.is_reached()
 
     def end(self):
         self.flag.unlink()
