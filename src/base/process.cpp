@@ -68,7 +68,10 @@ Result<ChildProcess> ChildProcess::spawn(const std::string& program,
 }
 
 void ChildProcess::kill() const {
-  if (pid_ > 0) ::kill(-pid_, SIGKILL);
+  if (pid_ <= 0) return;
+  // The child may have left its group, and under qemu it may not have made it yet.
+  ::kill(pid_, SIGKILL);
+  ::kill(-pid_, SIGKILL);
 }
 
 std::optional<ChildProcess::Ending> ChildProcess::reap() {
