@@ -93,6 +93,7 @@ void NodeWriter::sign_off() {
 Duration NodeWriter::step() {
   const auto snapshot = agent_.snapshot();
   if (!snapshot->settled()) return kRecheck;
+  remember_pod_uids(*snapshot);
   const bool queued = queue_events(*snapshot);
   if (Clock::now() < next_attempt_) return time_until(next_attempt_);
 
@@ -143,9 +144,28 @@ bool NodeWriter::queue_events(const Snapshot& snapshot) {
   return noticed_.empty();
 }
 
+// The kubelet soon removes the directory that gives a deleted pod's uid, while we may still have to tell it.
+void NodeWriter::remember_pod_uids(const Snapshot& snapshot) {
+  std::set<std::string> pods;
+  for (const auto& gpu : snapshot.gpus) {
+    for (const auto& workload : gpu.workloads) {
+      if (!workload.pod.empty()) pods.insert(workload.pod_name());
+    }
+  }
+  for (const auto& [gpu, departed] : snapshot.kubelet.departed) pods.insert(departed.begin(), departed.end());
+  std::erase_if(pod_uids_, [&](const auto& entry) { return !pods.contains(entry.first); });
+  if (pods.empty()) return;
+  const PodIndex index(settings_.pod_logs_dir);
+  for (const auto& pod : pods) {
+    if (auto uid = index.uid_of(pod); !uid.empty()) pod_uids_[pod] = std::move(uid);
+  }
+}
+
 // `kubectl describe` finds a pod's events by its uid.
 void NodeWriter::queue_for_pod(Notice notice) {
-  notice.pod_uid = PodIndex(settings_.pod_logs_dir).uid_of(notice.pod);
+  const auto known = pod_uids_.find(notice.pod);
+  notice.pod_uid =
+      known != pod_uids_.end() ? known->second : PodIndex(settings_.pod_logs_dir).uid_of(notice.pod);
   events_->add(std::move(notice));
 }
 

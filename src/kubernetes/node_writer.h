@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -33,6 +34,7 @@ class NodeWriter {
   Duration step();
   // False while a new fault waits for the kubelet to name its pods.
   bool queue_events(const Snapshot& snapshot);
+  void remember_pod_uids(const Snapshot& snapshot);
   void queue_for_pod(Notice notice);
   // Whether somebody has changed what we wrote, and it is time to put it back.
   bool needs_repair();
@@ -47,6 +49,7 @@ class NodeWriter {
   std::optional<std::uint64_t> revision_;  // of the last snapshot whose faults were noticed
   std::vector<FaultChange> noticed_;
   std::vector<PodXid> queued_xids_;
+  std::map<std::string, std::string> pod_uids_;
   std::int64_t told_entry_ = 0;           // the last of the history
   std::shared_ptr<const void> repaired_;  // the watch's view that the last repair was for
   std::optional<Instant> repair_due_;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -153,6 +154,8 @@ def test_a_pods_owner_is_told_and_its_processes_are_named(cluster, host, deploy)
     settles(told, ["GPUApplicationError"])
 
     cluster.delete_pods(pod)
+    # The kubelet does this once a minute.
+    shutil.rmtree(f"/var/log/pods/default_{pod}_{uid}", ignore_errors=True)
     settles(lambda: agent.series("gputend_gpu_workload", "pod"), {})
     nvidia.signal(2, 48)
     settles(told, ["GPUApplicationError", "GPUUnhealthy"])
