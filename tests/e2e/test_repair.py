@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from fcntl import F_GETFL
 
 import pytest
 
@@ -267,6 +268,26 @@ def test_a_reset_that_cannot_be_stored_is_not_begun(host, nvidia, serve):
     disk.begin()
     assert "the state cannot be stored" in run_repair(agent, 0, expect=1)["reset"][1]
     assert (nvidia.resets(), nvidia.settings(0), fault(agent, "not_repaired")["action"]) == ([], SETTINGS, "inspect")
+
+
+@pytest.mark.release_build
+def test_a_reset_waits_for_a_slow_flush_and_then_goes_ahead(host, nvidia, serve):
+    # The agent flushes through a read-only descriptor, unlike SQLite's checkpoints.
+    disk = Stall(host, "fdatasync", when=f"(fcntl(a, {F_GETFL}) & {os.O_ACCMODE}) == {os.O_RDONLY}")
+    calls = nvidia.count_calls()
+    agent = serve(tests=BRIEF, interval="1s").ready(2)
+    nvidia.set(0, **STALLS["persistence-off"])
+    client = start_repair(agent)
+    until(lambda: calls()["nvmlDeviceSetPersistenceMode"])
+    disk.begin()
+    nvidia.set(0, hang=None)
+    until(disk.is_reached)
+    # This change cannot be stored meanwhile, but the reset already has been.
+    assert "warning: a write" in agent.run("cordon", "--gpu", 1, "--reason", "NaNs").stdout
+    assert (steps(agent), nvidia.resets()) == ({"GPU 0": "reset"}, [])
+    disk.end()
+    assert "back in service" in client.communicate(timeout=60)[0]
+    assert (nvidia.resets(), nvidia.settings(0)) == ([[0]], SETTINGS)
 
 
 def test_stopping_the_agent_starts_no_step_that_waits_for_the_disk(nvidia, serve, scratch):

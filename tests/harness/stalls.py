@@ -10,7 +10,7 @@ SHIM = """#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
-int access(const char*, int), close(int), creat(const char*, int), usleep(unsigned);
+int access(const char*, int), close(int), creat(const char*, int), fcntl(int, int, ...), usleep(unsigned);
 long {function}(long a, long b, long c, long d, long e) {{
   if ({when} && access("{flag}", 0) == 0) close(creat("{flag}.reached", 0644));
   if ({error} && {when} && access("{flag}", 0) == 0) return usleep({delay}), errno = {error}, -1;
