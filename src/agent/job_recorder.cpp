@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/accounts.h"
+#include "health/judge.h"
 #include "health/rules.h"
 #include "health/xids.h"
 #include "model/process_owner.h"

@@ -109,7 +109,7 @@ std::string_view plain_text(std::string& line) {
     line.erase(colour, std::min(line.find_first_not_of("0123456789;", colour + 2), line.size()) + 1 - colour);
   }
   for (auto space = line.find("\u00a0"); space != std::string::npos; space = line.find("\u00a0", space))
-    line.replace(space, 2, " ");
+    line.replace(space, 2, 1, ' ');
   return after(line, "\xef\xbb\xbf").value_or(after(line, "\xff\xfe").value_or(line));
 }
 

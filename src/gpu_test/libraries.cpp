@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "sources/nvidia/library.h"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): this process has one thread

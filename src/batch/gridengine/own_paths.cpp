@@ -2,6 +2,8 @@
 
 #include <sys/auxv.h>
 
+#include <algorithm>
+
 #include "base/environment.h"
 #include "base/text.h"
 #include "batch/gridengine/job.h"
