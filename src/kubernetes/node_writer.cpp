@@ -147,11 +147,7 @@ bool NodeWriter::queue_events(const Snapshot& snapshot) {
 // The kubelet soon removes the directory that gives a deleted pod's uid, while we may still have to tell it.
 void NodeWriter::remember_pod_uids(const Snapshot& snapshot) {
   std::set<std::string> pods;
-  for (const auto& gpu : snapshot.gpus) {
-    for (const auto& workload : gpu.workloads) {
-      if (!workload.pod.empty()) pods.insert(workload.pod_name());
-    }
-  }
+  for (const auto& [name, workload] : snapshot.pods()) pods.insert(name);
   for (const auto& [gpu, departed] : snapshot.kubelet.departed) pods.insert(departed.begin(), departed.end());
   std::erase_if(pod_uids_, [&](const auto& entry) { return !pods.contains(entry.first); });
   if (pods.empty()) return;

@@ -14,12 +14,7 @@ PodLabelReader::PodLabelReader(AgentApi& agent, Path kubeconfig, std::map<std::s
 Duration PodLabelReader::step() {
   if (Clock::now() < next_attempt_) return time_until(next_attempt_);
   const auto snapshot = agent_.snapshot();
-  std::map<std::string, const Workload*> pods;
-  for (const auto& gpu : snapshot->gpus) {
-    for (const auto& workload : gpu.workloads) {
-      if (!workload.pod.empty()) pods[workload.pod_name()] = &workload;
-    }
-  }
+  const auto pods = snapshot->pods();
   const auto before = labels_;
   std::erase_if(labels_, [&](const auto& entry) { return !pods.contains(entry.first); });
   Result<> outcome;

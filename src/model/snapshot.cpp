@@ -44,6 +44,16 @@ std::vector<Fault> Snapshot::faults_affecting(const Component& affected) const {
   return faults;
 }
 
+std::map<std::string, const Workload*> Snapshot::pods() const {
+  std::map<std::string, const Workload*> by_name;
+  for (const auto& state : gpus) {
+    for (const auto& workload : state.workloads) {
+      if (!workload.pod.empty()) by_name[workload.pod_name()] = &workload;
+    }
+  }
+  return by_name;
+}
+
 const GpuState* Snapshot::gpu(const ComponentId& id) const {
   const auto found = std::ranges::find(gpus, id, &GpuState::id);
   return found != gpus.end() ? &*found : nullptr;

@@ -147,6 +147,8 @@ struct Snapshot {
 
   // Its own faults, and those of the components that it needs.
   std::vector<Fault> faults_affecting(const Component& affected) const;
+  // The pods that hold a GPU, by Workload::pod_name(), each with one of its workloads.
+  std::map<std::string, const Workload*> pods() const;
   // Whether the kubelet, if there is one, has said which of the catalog's devices its pods hold.
   bool knows_pods() const { return !kubelet.silent && (!kubelet.covers || kubelet.covers == catalog); }
   bool settled() const {
